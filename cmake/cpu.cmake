@@ -1,0 +1,1 @@
+tempra_layer(cpu tempra_plan hwy::hwy)

@@ -1,0 +1,1 @@
+tempra_layer(cuda tempra_plan ${CMAKE_DL_LIBS})

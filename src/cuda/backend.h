@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "plan/backend.h"
+
+namespace tempra::cuda {
+
+/// Why GPU number `index` cannot be used, or nothing if it can.
+std::optional<std::string> why_unavailable(int index);
+/// Why kernels cannot be compiled and how to mend that, or nothing if they can. An engine with a full cache
+/// runs without.
+std::optional<std::string> why_cannot_compile();
+
+std::unique_ptr<plan::Backend> make_backend(int index, plan::BackendOptions options);
+
+}  // namespace tempra::cuda
