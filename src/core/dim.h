@@ -67,7 +67,7 @@ inline Dim operator-(const Dim& a) { return a * Dim(-1); }
 inline Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
 /// Rounds down. Division by zero gives zero.
 Dim floor_div(const Dim& a, const Dim& b);
-inline Dim ceil_div(const Dim& a, const Dim& b) { return -floor_div(-a, b); }
+Dim ceil_div(const Dim& a, const Dim& b);
 /// a / b, if b divides a for all values of the symbols.
 std::optional<Dim> exact_div(const Dim& a, const Dim& b);
 Dim min(const Dim& a, const Dim& b);

@@ -125,6 +125,7 @@ class Builder {
   void require(Require requirement);
   Block trace(const std::function<Values()>& body);
   void collect_captures(const Block& block, Values& captures);
+  bool is_copied(const Slot& slot) const;
   Graph extract(const Block& block, const Values& captures) const;
 
   std::deque<Slot> slots_;
@@ -132,6 +133,9 @@ class Builder {
   std::vector<Block> blocks_;
   Symbol next_symbol_;
 };
+
+/// A host tensor of rank 0.
+Tensor scalar_tensor(double value, DType type);
 
 /// The scalar function that `body` computes, element by element, from inputs of these types.
 Expr trace_expr(const std::vector<DType>& inputs, const std::function<Values(const Values&)>& body);
