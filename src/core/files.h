@@ -18,8 +18,10 @@ struct Bytes {
 
 /// Maps a whole file. Errors name the file and the cause.
 Bytes map_file(const std::filesystem::path& path);
+/// Lets `part` of a mapped file leave memory until it is next read. Does nothing to other bytes.
+void evict(const Bytes& bytes, std::string_view part);
 
-/// Takes the next piece of what is being written.
+/// Takes the next piece of what is being written. It is not buffered.
 using Sink = std::function<void(std::string_view)>;
 
 /// Writes what `produce` hands to its sink. If anything fails, a file already at `path` stays whole.

@@ -19,6 +19,7 @@ struct Graph;
 struct Axis {
   std::optional<std::int64_t> length;
   std::string name;
+  std::string unknown;
 };
 
 struct ValueInfo {
@@ -30,6 +31,8 @@ struct ValueInfo {
   /// "string", "sequence", "optional", "map" and the like, or empty.
   std::string other_type;
   std::string unknown;
+  /// The same for its TypeProto, which is kept whole if there is an `other_type`.
+  std::string type_unknown;
 };
 
 /// A TensorProto.
@@ -50,6 +53,8 @@ struct Attribute {
   /// Inside a function, the caller's attribute that this one stands for.
   std::string reference;
   std::string unknown;
+  /// The AttributeType code where `value` does not tell it: for the monostate and for a list of graphs.
+  int kind = 0;
 };
 
 struct Node {

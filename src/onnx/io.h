@@ -17,7 +17,12 @@ Initializer parse_tensor(const Bytes& bytes);
 /// Encodes a model of any size as one message. Each tensor's data starts a multiple of `alignment` bytes
 /// after the message does, so that a reader can use it in place.
 void encode_model(const Model& model, const Sink& sink, std::size_t alignment = 1);
-/// Writes a standard file, with external data beside it if the model is too large for one message.
-void write_model(const Model& model, const std::filesystem::path& path);
+
+/// The largest message that protobuf reads.
+constexpr std::size_t kLargestMessage = (std::size_t{1} << 31) - 1;
+
+/// Writes a standard file. If that would exceed `largest` bytes, the weights go into PATH.data beside it.
+void write_model(const Model& model, const std::filesystem::path& path,
+                 std::size_t largest = kLargestMessage);
 
 }  // namespace tempra::onnx

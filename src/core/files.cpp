@@ -1,0 +1,133 @@
+#include "core/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "core/error.h"
+
+namespace tempra {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_on(const fs::path& path, std::string_view action) {
+  const std::string cause = std::generic_category().message(errno);
+  fail("{}: cannot {} the file: {}", path.string(), action, cause);
+}
+
+/// An open file. Errors speak of `name`, which for a temporary file is the one that it will replace.
+class File {
+ public:
+  File(const fs::path& path, int flags, fs::path name)
+      : name_(std::move(name)), descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+    if (descriptor_ < 0) fail_on(name_, flags == O_RDONLY ? "read" : "write");
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  int descriptor() const { return descriptor_; }
+
+  std::string read_all() const {
+    std::string text;
+    std::array<char, 1 << 16> block;
+    while (const ssize_t count = ::read(descriptor_, block.data(), block.size())) {
+      if (count < 0 && errno != EINTR) fail_on(name_, "read");
+      if (count > 0) text.append(block.data(), count);
+    }
+    return text;
+  }
+
+  /// Writes all that `produce` gives and closes, which is when some file systems report a full disk.
+  void fill(const std::function<void(const Sink&)>& produce) {
+    produce([this](std::string_view piece) {
+      while (!piece.empty()) {
+        const ssize_t count = ::write(descriptor_, piece.data(), piece.size());
+        if (count < 0 && errno != EINTR) fail_on(name_, "write");
+        if (count > 0) piece.remove_prefix(count);
+      }
+    });
+    if (::close(std::exchange(descriptor_, -1)) != 0) fail_on(name_, "write");
+  }
+
+ private:
+  fs::path name_;
+  int descriptor_;
+};
+
+struct Unmap {
+  std::size_t size;
+  void operator()(const void* start) const { ::munmap(const_cast<void*>(start), size); }
+};
+
+fs::path temporary_beside(const fs::path& path) {
+  static std::atomic<unsigned> count = 0;
+  return path.parent_path() / fmt::format(".tempra-{}-{}.part", ::getpid(), count++);
+}
+
+}  // namespace
+
+Bytes Bytes::from(std::string text) {
+  auto owner = std::make_shared<const std::string>(std::move(text));
+  return {*owner, owner};
+}
+
+Bytes map_file(const fs::path& path) {
+  const File file(path, O_RDONLY, path);
+  struct stat status {};
+  if (::fstat(file.descriptor(), &status) != 0) fail_on(path, "read");
+  if (S_ISDIR(status.st_mode)) fail("{}: this is a folder, not a file", path.string());
+  if (S_ISFIFO(status.st_mode)) return Bytes::from(file.read_all());
+  if (!S_ISREG(status.st_mode)) fail("{}: this is a device, not a file", path.string());
+  if (status.st_size == 0) return Bytes::from(file.read_all());
+
+  const auto size = static_cast<std::size_t>(status.st_size);
+  const void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (start == MAP_FAILED) fail_on(path, "map");
+  return {{static_cast<const char*>(start), size}, std::shared_ptr<const void>(start, Unmap{size})};
+}
+
+void evict(const Bytes& bytes, std::string_view part) {
+  if (std::get_deleter<Unmap>(bytes.owner) == nullptr) return;
+  static const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
+  const auto start = reinterpret_cast<std::uintptr_t>(part.data());
+  ::madvise(reinterpret_cast<void*>(start - start % page), part.size() + start % page, MADV_DONTNEED);
+}
+
+void write_file(const fs::path& path, const std::function<void(const Sink&)>& produce) {
+  struct stat old {};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  // A pipe or a device is written to, not replaced.
+  if (exists && !S_ISREG(old.st_mode)) return File(path, O_WRONLY, path).fill(produce);
+  if (exists && ::access(path.c_str(), W_OK) != 0) fail_on(path, "write");
+
+  const fs::path target = exists ? fs::canonical(path) : path;  // a link keeps pointing at it
+  const fs::path temporary = temporary_beside(target);
+  File file(temporary, O_WRONLY | O_CREAT | O_EXCL, path);
+  try {
+    if (exists) ::fchmod(file.descriptor(), old.st_mode & 0777);
+    file.fill(produce);
+    if (::rename(temporary.c_str(), target.c_str()) != 0) fail_on(path, "write");
+  } catch (...) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  write_file(path, [&](const Sink& sink) { sink(contents); });
+}
+
+}  // namespace tempra

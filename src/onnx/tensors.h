@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "core/files.h"
+#include "onnx/graph.h"
+
+namespace tempra::onnx {
+
+/// Decodes the tensors of one model, however each is stored.
+class TensorReader {
+ public:
+  /// Messages lie within `bytes`. Without the model's `path`, external data is refused.
+  explicit TensorReader(Bytes bytes, std::optional<std::filesystem::path> path = {})
+      : bytes_(std::move(bytes)), path_(std::move(path)) {}
+
+  Initializer read(std::string_view message);
+  /// A SparseTensorProto, made dense.
+  Initializer read_sparse(std::string_view message);
+
+ private:
+  struct Stored;
+  Tensor decode(const Stored& stored, DType type);
+  Bytes external_data(const Stored& stored);
+  const Bytes& external_file(const std::string& location);
+
+  Bytes bytes_;
+  std::optional<std::filesystem::path> path_;
+  std::map<std::string, Bytes> files_;
+  std::size_t densified_ = 0;
+};
+
+/// What to call a TensorProto.DataType that DType lacks.
+std::string other_type_name(std::int64_t code);
+
+/// The tensor's bytes as ONNX stores them, with 4- and 2-bit elements packed.
+Tensor packed(const Tensor& tensor);
+
+}  // namespace tempra::onnx
