@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # One program, NAME_test, for the tests in the folder NAME.
 function(tempra_test name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
