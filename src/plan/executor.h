@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "plan/backend.h"
 
 namespace tempra::plan {
+
+struct Block;
 
 /// A graph compiled for a back end: straight runs of kernels, with the host's decisions between them.
 /// Threads share it.
@@ -15,8 +18,6 @@ class Executable {
   Executable(const ir::Graph& graph, Backend& backend, const std::vector<Sizes>& tuned);
   ~Executable();
 
-  struct Block;
-
  private:
   friend class Executor;
   std::unique_ptr<Block> block_;
@@ -25,7 +26,8 @@ class Executable {
 /// Runs an executable on one queue, and keeps plans for the sizes that it saw last. Both outlive it.
 class Executor {
  public:
-  Executor(const Executable& executable, Queue& queue);
+  /// A Loop calls `between_trips` before each trip. It may throw to stop the run.
+  Executor(const Executable& executable, Queue& queue, std::function<void()> between_trips = {});
   ~Executor();
 
   /// Inputs are on the device and have the graph's types and constant lengths. `outputs` is empty, or has for

@@ -84,6 +84,9 @@ Schedule make_schedule(const ir::Graph& graph, const Abilities& abilities);
 /// The schedule with the symbols that have a value replaced.
 Schedule substitute(Schedule schedule, const Sizes& sizes);
 
+/// The symbols that it mentions, ascending.
+std::vector<Symbol> symbols_of(Schedule schedule);
+
 /// "conv1 + relu1".
 std::string name_of(const Step& step);
 /// The arithmetic that a step must do, and the fewest bytes that it must move.
