@@ -15,9 +15,8 @@ struct Target {
 /// Runs every pass, inside branches and bodies too. Afterwards:
 /// - F16 and BF16 appear only in movement and at either end of a Cast or a Bitcast. A product whose operands
 ///   had such a type has that precision.
-/// - What depends only on constants is a Constant, or movement of one, unless that would take much more
-/// memory.
-/// - A DimValue has one element.
+/// - What depends only on constants is a Constant, or movement of one, unless that would take much
+///   more memory.
 /// - Transposes have been moved towards the outputs, so that those around convolutions cancel.
 ir::Graph optimize(const ir::Graph& graph, const Target& target);
 

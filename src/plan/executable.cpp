@@ -19,7 +19,8 @@ std::vector<Binding> bindings_of(const std::vector<ir::Type>& types) {
   std::vector<Binding> bindings;
   for (int tensor = 0; tensor < std::ssize(types); ++tensor) {
     for (int axis = 0; axis < types[tensor].rank(); ++axis) {
-      if (const auto symbol = types[tensor].shape[axis].as_symbol()) bindings.push_back({*symbol, tensor, axis});
+      if (const auto symbol = types[tensor].shape[axis].as_symbol())
+        bindings.push_back({*symbol, tensor, axis});
     }
   }
   return bindings;

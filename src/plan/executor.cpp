@@ -47,7 +47,8 @@ struct Executor::State {
   }
 
   void bind(const std::vector<Binding>& bindings, std::span<const Tensor> tensors) {
-    for (const Binding& binding : bindings) set(binding.symbol, tensors[binding.tensor].shape()[binding.axis]);
+    for (const Binding& binding : bindings)
+      set(binding.symbol, tensors[binding.tensor].shape()[binding.axis]);
   }
 
   Sizes sizes_of(const std::vector<Symbol>& symbols) const {
@@ -64,7 +65,8 @@ struct Executor::State {
     for (const ir::Node& node : kernels.requirements) ir::check(*node.as<ir::Require>(), all, node.origin);
     Planned planned;
     for (const Symbol symbol : kernels.symbols) planned.key.push_back(sizes[symbol]);
-    for (const ir::Type& result : results) element_count(planned.shapes.emplace_back(evaluate(result.shape, all)));
+    for (const ir::Type& result : results)
+      element_count(planned.shapes.emplace_back(evaluate(result.shape, all)));
     if (kernels.program) planned.plan = kernels.program->plan(sizes_of(kernels.program_symbols), queue);
     return planned;
   }
@@ -73,7 +75,8 @@ struct Executor::State {
     if (kernels.number >= std::ssize(plans)) plans.resize(kernels.number + 1);
     std::list<Planned>& recent = plans[kernels.number];
     const auto found = std::ranges::find_if(recent, [&](const Planned& planned) {
-      return std::ranges::equal(planned.key, kernels.symbols, {}, {}, [&](Symbol symbol) { return sizes[symbol]; });
+      return std::ranges::equal(planned.key, kernels.symbols, {}, {},
+                                [&](Symbol symbol) { return sizes[symbol]; });
     });
     if (found != recent.end()) {
       recent.splice(recent.begin(), recent, found);
@@ -100,7 +103,8 @@ struct Executor::State {
       output_addresses.push_back(outputs.back().data());
     }
     if (planned.plan && layers != nullptr) {
-      std::ranges::move(planned.plan->profile(input_addresses, output_addresses), std::back_inserter(*layers));
+      std::ranges::move(planned.plan->profile(input_addresses, output_addresses),
+                        std::back_inserter(*layers));
     } else if (planned.plan) {
       planned.plan->run(input_addresses, output_addresses);
     }
@@ -164,7 +168,8 @@ struct Executor::State {
       for (Tensors& list : slices) list.push_back(*next++);
     }
     Tensors outputs(arguments.begin() + 1, arguments.begin() + 1 + loop.carried);
-    for (const Tensors& list : slices) outputs.push_back(stack(list, stage.results[outputs.size()], stage.origin));
+    for (const Tensors& list : slices)
+      outputs.push_back(stack(list, stage.results[outputs.size()], stage.origin));
     return outputs;
   }
 

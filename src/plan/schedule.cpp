@@ -36,7 +36,9 @@ double operation_flops(const Step& step, const Sizes& sizes) {
   const double inputs = count_of(operand(0), sizes);
   const ir::Overloaded flops{
       [&](const ir::MatMul&) { return 2 * results * length(0, 1); },
-      [&](const ir::Conv&) { return 2 * results * count_of({operand(1).begin() + 1, operand(1).end()}, sizes); },
+      [&](const ir::Conv&) {
+        return 2 * results * count_of({operand(1).begin() + 1, operand(1).end()}, sizes);
+      },
       [&](const ir::Attention&) { return 2 * (inputs + results) * length(1, 2); },
       [&](const ir::Window& window) { return results * count_of(to_dims(window.sliding.taps), sizes); },
       [&](const ir::Recurrent&) {
@@ -122,9 +124,12 @@ std::string name_of(const Step& step) {
 }
 
 double flops_of(const Step& step, const Sizes& sizes) {
-  const auto computes = [](const ir::Instruction& instruction) { return instruction.opcode > ir::Opcode::Bitcast; };
+  const auto computes = [](const ir::Instruction& instruction) {
+    return instruction.opcode > ir::Opcode::Bitcast;
+  };
   const auto arithmetic = static_cast<double>(std::ranges::count_if(step.epilogue.code, computes));
-  return (step.op ? operation_flops(step, sizes) : 0) + arithmetic * count_of(step.stores[0].type.shape, sizes);
+  return (step.op ? operation_flops(step, sizes) : 0) +
+         arithmetic * count_of(step.stores[0].type.shape, sizes);
 }
 
 double bytes_of(const Step& step, const Schedule& schedule, const Sizes& sizes) {
@@ -147,7 +152,8 @@ std::string to_string(const Schedule& schedule) {
     text += fmt::format("{} = {}", to_string(step.stores, schedule), kind_of(step));
     if (step.op) text += "(" + to_string(step.operands, schedule) + ")";
     if (step.precision != Precision::FP32) text += fmt::format(" in {}", name_of(step.precision));
-    if (!step.epilogue.results.empty() && !step.epilogue.is_identity()) text += " " + step.epilogue.to_string();
+    if (!step.epilogue.results.empty() && !step.epilogue.is_identity())
+      text += " " + step.epilogue.to_string();
     if (!step.extras.empty()) text += " of " + to_string(step.extras, schedule);
     text += step.origins.empty() ? "\n" : "  # " + name_of(step) + "\n";
   }

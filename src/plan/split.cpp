@@ -71,7 +71,8 @@ class Splitter {
         inputs.insert(value);
         demanded_[value] = true;
       } else if (nodes.insert(producer).second) {
-        pending.insert(pending.end(), graph_.nodes[producer].inputs.begin(), graph_.nodes[producer].inputs.end());
+        pending.insert(pending.end(), graph_.nodes[producer].inputs.begin(),
+                       graph_.nodes[producer].inputs.end());
       }
     }
     piece.inputs.assign(inputs.begin(), inputs.end());

@@ -17,8 +17,8 @@ struct Piece {
 };
 
 /// Cuts a graph at the host's decisions. Constants and movement never cross a cut: each piece that needs them
-/// gets them anew, so that they still fuse. With `writes_outputs` the last piece is kernels, whose outputs are
-/// exactly the graph's.
+/// gets them anew, so that they still fuse. With `writes_outputs` the last piece is kernels, whose outputs
+/// are exactly the graph's.
 std::vector<Piece> split(const ir::Graph& graph, bool writes_outputs);
 
 /// The element of a scalar, if no device is needed to know it.

@@ -9,7 +9,9 @@ namespace tempra::plan {
 namespace {
 
 void drop_unread_stores(Step& step, const std::vector<bool>& read) {
-  const auto is_needed = [&](const Access& store) { return read[store.buffer] && product(store.type.shape) != 0; };
+  const auto is_needed = [&](const Access& store) {
+    return read[store.buffer] && product(store.type.shape) != 0;
+  };
   if (step.epilogue.results.empty()) {
     if (std::ranges::none_of(step.stores, is_needed)) step.stores.clear();
     return;
@@ -24,7 +26,8 @@ void drop_unread_stores(Step& step, const std::vector<bool>& read) {
   step.stores = std::move(stores);
   step.epilogue.results = std::move(results);
   const int first_extra = step.op ? 1 : 0;
-  for (const int input : prune(step.epilogue, first_extra)) extras.push_back(step.extras[input - first_extra]);
+  for (const int input : prune(step.epilogue, first_extra))
+    extras.push_back(step.extras[input - first_extra]);
   step.extras = std::move(extras);
 }
 

@@ -28,8 +28,9 @@ bool Draft::rename_as_output(const Place& place, int position) {
   return true;
 }
 
-// Every step comes after those that it reads from, so code that joins a step may read from all that come before
-// it. Going by depth makes the long arm of a residual block take the sum, wherever the shortcut was written.
+// Every step comes after those that it reads from, so code that joins a step may read from all that come
+// before it. Going by depth makes the long arm of a residual block take the sum, wherever the shortcut was
+// written.
 bool Draft::comes_after(int step, int other) const {
   if (step < 0 || other < 0) return step > other;
   return std::pair(progress_[step].depth, step) > std::pair(progress_[other].depth, other);
@@ -50,7 +51,8 @@ int Draft::add_step(Step step, Progress progress) {
 }
 
 bool Draft::is_computed(const Place& place) const {
-  return contents_[place.buffer].instruction >= 0 && is_permutation(place.view, buffers()[place.buffer].count);
+  return contents_[place.buffer].instruction >= 0 &&
+         is_permutation(place.view, buffers()[place.buffer].count);
 }
 
 std::optional<Access> Draft::access_for(const Place& place, const Place& along) const {
@@ -69,7 +71,9 @@ std::optional<Access> Draft::access_for(const Place& place, const Place& along) 
 
 int Draft::add_extra(int step, Access extra) {
   Step& target = schedule_.steps[step];
-  const auto same = [&](const Access& other) { return other.buffer == extra.buffer && other.view == extra.view; };
+  const auto same = [&](const Access& other) {
+    return other.buffer == extra.buffer && other.view == extra.view;
+  };
   const auto number = static_cast<int>(std::ranges::find_if(target.extras, same) - target.extras.begin());
   const int load = target.epilogue.input(number + (target.op ? 1 : 0), extra.type.dtype);
   if (number == std::ssize(target.extras)) {
@@ -102,7 +106,8 @@ std::vector<Place> Draft::add_operation(const ir::Node& node, std::vector<Access
     const int writer = contents_[operand.buffer].writer;
     if (writer >= 0) depth = std::max(depth, progress_[writer].depth);
   }
-  const int number = add_step({.op = node.op, .operands = std::move(operands), .results = std::move(results)}, {});
+  const int number =
+      add_step({.op = node.op, .operands = std::move(operands), .results = std::move(results)}, {});
   Step& step = schedule_.steps[number];
   progress_[number] = {step.results[0].shape, depth + 1};
   step.precision = node.precision;

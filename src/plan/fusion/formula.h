@@ -41,8 +41,8 @@ Formula compose(const ir::Expr& expr, const std::vector<const Formula*>& operand
 /// Adds a node's name, unless it is empty or already there.
 void add_origin(std::vector<std::string>& origins, const std::string& origin);
 
-/// Drops the code that no result needs, and the inputs from `first_input` on that only such code read. Returns
-/// the former numbers of the inputs that stay.
+/// Drops the code that no result needs, and the inputs from `first_input` on that only such code read.
+/// Returns the former numbers of the inputs that stay.
 std::vector<int> prune(ir::Expr& expr, int first_input);
 
 }  // namespace tempra::plan

@@ -98,7 +98,9 @@ class Fuser {
     define(value, {draft_.add_buffer(std::move(buffer)), View::dense(shape(value))});
   }
 
-  void define(ValueId value, Place place) { define(value, Formula::at(graph_.type(value), std::move(place))); }
+  void define(ValueId value, Place place) {
+    define(value, Formula::at(graph_.type(value), std::move(place)));
+  }
 
   void define(ValueId id, Formula formula) {
     Value& value = values_[id];
@@ -115,7 +117,8 @@ class Fuser {
     if (elements.size() == 1) return define(result, {iota(), fitted({{}, {}, elements[0]}, shape(result))});
     const Place vector = draft_.add_temporary(graph_.type(result));
     for (int i = 0; i < std::ssize(elements); ++i) {
-      draft_.store({DType::I64, {}}, {iota(), {{}, {}, elements[i]}}, {vector.buffer, {{}, {}, i}}, node.origin);
+      draft_.store({DType::I64, {}}, {iota(), {{}, {}, elements[i]}}, {vector.buffer, {{}, {}, i}},
+                   node.origin);
     }
     define(result, vector);
   }
@@ -152,7 +155,8 @@ class Fuser {
       formula.type = graph_.type(result);
       return formula;
     };
-    // A slice across the strides of a shuffle is seldom one that kernels read. One copy serves all such slices.
+    // A slice across the strides of a shuffle is seldom one that kernels read. One copy serves all such
+    // slices.
     const bool is_shuffled = node.is<ir::Slice>() && values_[input].formula.is_plain() &&
                              values_[input].formula.inputs[0].view.shape != shape(input);
     std::optional<Formula> formula = is_shuffled ? std::nullopt : move(values_[input].formula);
@@ -203,12 +207,15 @@ class Fuser {
     return std::move(*access);
   }
 
-  /// The formula with length 1 along the axes on which it does not vary, and the view that repeats its result.
+  /// The formula with length 1 along the axes on which it does not vary, and the view that repeats its
+  /// result.
   static std::pair<Formula, View> without_repeats(Formula formula) {
     const Dims whole = formula.type.shape;
     Dims& shape = formula.type.shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      const auto varies = [&](const Place& in) { return in.view.shape != shape || in.view.strides[axis] != 0; };
+      const auto varies = [&](const Place& in) {
+        return in.view.shape != shape || in.view.strides[axis] != 0;
+      };
       if (std::ranges::any_of(formula.inputs, varies)) continue;
       shape[axis] = 1;
       for (Place& input : formula.inputs) input.view.shape[axis] = 1;

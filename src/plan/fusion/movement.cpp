@@ -62,7 +62,8 @@ std::optional<std::vector<int>> memory_order(const View& view) {
   std::iota(order.begin(), order.end(), 0);
   Dim stride = 1;
   for (auto end = order.end(); end != order.begin(); --end) {
-    const auto next = std::find_if(order.begin(), end, [&](int axis) { return view.strides[axis] == stride; });
+    const auto next =
+        std::find_if(order.begin(), end, [&](int axis) { return view.strides[axis] == stride; });
     if (next == end) return std::nullopt;
     stride = stride * view.shape[*next];
     std::iter_swap(next, end - 1);
@@ -91,14 +92,16 @@ std::optional<View> moved(const View& view, const ir::Op& op, const Dims& from, 
   const auto* slice = std::get_if<ir::Slice>(&op);
   for (std::size_t i = 0; i < from.size(); ++i) {
     View& axis = (*axes)[i];
-    if (slice == nullptr ? !repeat(axis, from[i], to[i]) : !cut(axis, slice->starts[i], to[i], slice->steps[i])) {
+    if (slice == nullptr ? !repeat(axis, from[i], to[i])
+                         : !cut(axis, slice->starts[i], to[i], slice->steps[i])) {
       return std::nullopt;
     }
   }
   return fitted(joined(*axes), to);
 }
 
-std::optional<View> part_of(const View& view, const Dims& whole, int axis, const Dim& start, const Dims& part) {
+std::optional<View> part_of(const View& view, const Dims& whole, int axis, const Dim& start,
+                            const Dims& part) {
   ir::Slice slice{Dims(whole.size()), std::vector<std::int64_t>(whole.size(), 1)};
   slice.starts[axis] = start;
   return moved(view, slice, whole, part);

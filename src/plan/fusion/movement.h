@@ -12,17 +12,20 @@ namespace tempra::plan {
 /// The view under `shape` if strides can express that, and otherwise merged.
 View fitted(const View& view, const Dims& shape);
 
-/// Where the result of a Reshape, Transpose, Broadcast or Slice is, if its input of shape `from` is at `view`.
+/// Where the result of a Reshape, Transpose, Broadcast or Slice is, if its input of shape `from` is at
+/// `view`.
 std::optional<View> moved(const View& view, const ir::Op& op, const Dims& from, const Dims& to);
 
 /// Where the part with shape `part` is that starts at `start` along `axis` of the tensor `whole` at `view`.
-std::optional<View> part_of(const View& view, const Dims& whole, int axis, const Dim& start, const Dims& part);
+std::optional<View> part_of(const View& view, const Dims& whole, int axis, const Dim& start,
+                            const Dims& part);
 
-/// Whether the view visits each of a buffer's `count` elements once, by nothing but transposing and reshaping.
+/// Whether the view visits each of a buffer's `count` elements once, by nothing but transposing and
+/// reshaping.
 bool is_permutation(const View& view, const Dim& count);
 
-/// For two views that are matched element by element, of which one is a permutation of a buffer: the other, in
-/// the order of that buffer's memory.
+/// For two views that are matched element by element, of which one is a permutation of a buffer: the other,
+/// in the order of that buffer's memory.
 std::optional<View> in_memory_order(const View& other, const View& permutation);
 
 }  // namespace tempra::plan
