@@ -1,0 +1,7 @@
+#pragma once
+
+#include "tempra/engine.h"
+#include "tempra/error.h"
+#include "tempra/io.h"
+#include "tempra/options.h"
+#include "tempra/tensor.h"

@@ -1,0 +1,71 @@
+#include "engine/device.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "core/error.h"
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+
+namespace tempra::engine {
+namespace {
+
+Device best_device(std::optional<Device::Kind> built_for, std::vector<std::string>& notes) {
+  if (built_for == Device::Kind::Cpu) return {};
+  if (const std::optional<std::string> reason = cuda::why_unavailable(0)) {
+    if (built_for) notes.push_back("the engine was built for a GPU, but runs on the CPU: " + *reason);
+    return {};
+  }
+  // A saved engine brings its kernels, so only a build needs the compiler.
+  if (const std::optional<std::string> reason = built_for ? std::nullopt : cuda::why_cannot_compile()) {
+    notes.push_back("there is a GPU, but the engine runs on the CPU: " + *reason);
+    return {};
+  }
+  return Device::cuda();
+}
+
+}  // namespace
+
+Device parse_device(std::string_view text) {
+  if (text == "cpu") return {};
+  if (text == "cuda") return Device::cuda();
+  if (constexpr std::string_view kPrefix = "cuda:"; text.starts_with(kPrefix)) {
+    int index = -1;
+    const char* const end = text.data() + text.size();
+    if (std::from_chars(text.data() + kPrefix.size(), end, index).ptr == end && index >= 0) {
+      return Device::cuda(index);
+    }
+  }
+  fail("\"{}\" is not a device. Use auto, cpu, cuda or cuda:N.", text);
+}
+
+Device choose_device(const std::string& request, std::optional<Device::Kind> built_for,
+                     std::vector<std::string>& notes) {
+  if (request == "auto") return best_device(built_for, notes);
+  const Device device = parse_device(request);
+  if (device.is_cpu()) return device;
+  if (const std::optional<std::string> reason = cuda::why_unavailable(device.index)) {
+    unsupported("cannot use the device {}: {}", request, *reason);
+  }
+  return device;
+}
+
+std::unique_ptr<plan::Backend> make_backend(Device device, plan::BackendOptions options) {
+  if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
+  return device.is_cpu() ? cpu::make_backend(std::move(options))
+                         : cuda::make_backend(device.index, std::move(options));
+}
+
+std::filesystem::path cache_folder() {
+  using std::filesystem::path;
+  if (const char* chosen = std::getenv("TEMPRA_CACHE_DIR")) return chosen;
+  if (const char* xdg = std::getenv("XDG_CACHE_HOME"); xdg && *xdg == '/') return path(xdg) / "tempra";
+  if (const char* home = std::getenv("HOME"); home && *home == '/') return path(home) / ".cache" / "tempra";
+  return {};
+}
+
+std::string device_text(Device device) {
+  return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index);
+}
+
+}  // namespace tempra::engine

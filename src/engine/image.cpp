@@ -1,0 +1,111 @@
+#include <stb_image.h>
+#include <stb_image_write.h>
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+
+#include "core/dtype.h"
+#include "core/files.h"
+#include "tempra/io.h"
+
+namespace tempra {
+namespace {
+
+// An unsigned number in a file, or 0 beyond its end.
+std::size_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
+  if (at + size > bytes.size()) return 0;
+  std::size_t value = 0;
+  for (std::size_t i = 0; i < size; ++i) {
+    value = value << 8 | static_cast<unsigned char>(bytes[at + (big_endian ? i : size - 1 - i)]);
+  }
+  return value;
+}
+
+// The TIFF structure in a JPEG's Exif segment, or nothing.
+std::string_view exif_of(std::string_view jpeg) {
+  constexpr std::string_view kExif("Exif\0\0", 6);
+  if (!jpeg.starts_with("\xFF\xD8")) return {};
+  for (std::size_t at = 2; at + 4 < jpeg.size() && jpeg[at] == '\xFF';) {
+    const std::string_view segment = jpeg.substr(at + 4, number_at(jpeg, at + 2, 2, true));
+    if (jpeg[at + 1] == '\xE1' && segment.starts_with(kExif)) return segment.substr(kExif.size());
+    at += 2 + segment.size();
+  }
+  return {};
+}
+
+// Cameras store pixels as the sensor lay, with a tag from 1 to 8 that says how to turn them.
+std::size_t orientation_of(std::string_view file) {
+  constexpr std::size_t kTag = 0x0112, kEntrySize = 12;
+  const std::string_view exif = exif_of(file);
+  const auto number = [&](std::size_t at, std::size_t size) {
+    return number_at(exif, at, size, exif.starts_with("MM"));
+  };
+  const std::size_t directory = number(4, 4);
+  for (std::size_t i = 0; i < number(directory, 2); ++i) {
+    const std::size_t entry = directory + 2 + i * kEntrySize;
+    if (number(entry, 2) == kTag && number(entry + 8, 2) <= 8) return number(entry + 8, 2);
+  }
+  return 1;
+}
+
+Tensor upright(const std::uint16_t* pixels, int height, int width, int channels, std::size_t orientation) {
+  const bool transposed = orientation >= 5;
+  const bool flips_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool flips_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  Tensor image(DType::F32, {transposed ? width : height, transposed ? height : width, channels});
+  float* next = image.values<float>().data();
+  for (std::int64_t row = 0; row < image.shape()[0]; ++row) {
+    for (std::int64_t column = 0; column < image.shape()[1]; ++column) {
+      const std::int64_t y = transposed ? column : row, x = transposed ? row : column;
+      const std::int64_t pixel = (flips_y ? height - 1 - y : y) * width + (flips_x ? width - 1 - x : x);
+      for (int channel = 0; channel < channels; ++channel)
+        *next++ = pixels[pixel * channels + channel] / 65535.F;
+    }
+  }
+  return image;
+}
+
+}  // namespace
+
+Tensor read_image(const std::filesystem::path& path, int channels) {
+  if (channels < 1 || channels > 4) fail("a picture has 1 to 4 channels, not {}", channels);
+  const Bytes file = map_file(path);
+  if (file.view.size() > INT_MAX) unsupported("{}: a picture's file may hold at most 2 GB", path.string());
+  int width = 0, height = 0;
+  const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(
+      stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(file.view.data()),
+                               static_cast<int>(file.view.size()), &width, &height, nullptr, channels),
+      stbi_image_free);
+  if (!pixels) {
+    const char* const reason = stbi_failure_reason();
+    fail("{}: cannot read this as a PNG, JPEG or BMP picture ({})", path.string(),
+         reason ? reason : "damaged");
+  }
+  return upright(pixels.get(), height, width, channels, orientation_of(file.view));
+}
+
+void write_png(const std::filesystem::path& path, const Tensor& image) {
+  const Shape& shape = image.shape();
+  if (shape.size() != 3 || shape[2] > 4 || image.size() == 0) {
+    fail("{}: a picture's shape is height x width x 1 to 4 channels, not {}", path.string(),
+         to_string(shape));
+  }
+  // stb counts bytes in an int, and doubles its buffers as they fill.
+  if (image.size() > INT_MAX / 4) unsupported("{}: a PNG may hold at most 512 Mi samples", path.string());
+  std::vector<std::uint8_t> pixels;
+  pixels.reserve(image.size());
+  for (const float value : image.values<const float>()) {
+    pixels.push_back(std::lround(value > 0 ? std::min(value, 1.F) * 255 : 0));
+  }
+  std::string png;
+  const auto append = [](void* text, void* data, int size) {
+    static_cast<std::string*>(text)->append(static_cast<const char*>(data), size);
+  };
+  if (stbi_write_png_to_func(append, &png, shape[1], shape[0], shape[2], pixels.data(), 0) == 0) {
+    fail("{}: out of memory for the picture", path.string());
+  }
+  write_file(path, png);
+}
+
+}  // namespace tempra

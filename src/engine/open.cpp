@@ -1,0 +1,118 @@
+// Building and loading. Both start an engine from the contents of an engine file, so they give the same one.
+#include "engine/open.h"
+
+#include <algorithm>
+
+#include "engine/device.h"
+#include "engine/messages.h"
+#include "engine/prepare.h"
+#include "engine/state.h"
+#include "onnx/io.h"
+
+namespace tempra {
+namespace engine {
+namespace {
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+constexpr std::string_view kNotAModel = "this is an engine, not an ONNX model. Load it, or use its model.";
+
+// A pipe can be read only once, so it is not looked into.
+bool begins_as_engine(const std::filesystem::path& path) {
+  std::error_code error;
+  return std::filesystem::is_regular_file(path, error) && is_engine(map_file(path).view);
+}
+
+// The back end outlives the call that was given `progress`, so it hears of it only while `alive` lasts.
+Progress while_alive(const std::shared_ptr<const Progress>& alive) {
+  return [weak = std::weak_ptr(alive)](std::string_view stage, std::size_t done, std::size_t total) {
+    if (const auto progress = weak.lock(); progress && *progress) (*progress)(stage, done, total);
+  };
+}
+
+bool has_new_entries(const plan::Cache::Entries& now, const plan::Cache::Entries& before) {
+  return std::any_of(now.begin(), now.end(),
+                     [&](const auto& entry) { return !before.contains(entry.first); });
+}
+
+Engine start(File file, Device device, std::vector<std::string> notes, const LoadOptions& options) {
+  const Settings& saved = file.settings;
+  const auto progress = std::make_shared<const Progress>(options.progress);
+  auto state = std::make_shared<Engine::State>(Engine::State{saved, file.model, std::move(notes)});
+  state->cache = std::make_shared<plan::Cache>(file.cache, cache_folder());
+  state->backend = make_backend(device, {options.threads, saved.fast, state->cache, while_alive(progress)});
+  state->variants = std::make_unique<Variants>(onnx::parse_model(file.model), saved, *state->backend);
+  state->settings.device = device.kind;
+  state->settings.device_name = state->backend->description();
+  state->settings.release = version();
+
+  if (device.is_cpu() && saved.precision != Precision::FP32) {
+    state->notes.push_back(fmt::format("the CPU computes in fp32, not {}", name_of(saved.precision)));
+  }
+  if (!saved.release.empty() && has_new_entries(state->cache->kept(), file.cache)) {
+    state->notes.push_back(fmt::format(
+        "the engine was built for {} by Tempra {}, so it was planned again. Save it to keep that.",
+        saved.device_name, saved.release));
+  }
+  return Engine(std::move(state));
+}
+
+Engine build_model(const std::function<onnx::Model()>& read, const std::string& name,
+                   const BuildOptions& options) {
+  std::vector<std::string> notes;
+  const Device device = choose_device(options.device, std::nullopt, notes);
+  onnx::Model model = read();
+  return naming(name, [&] {
+    if (options.progress) options.progress("simplifying", 0, 1);
+    model = prepare(std::move(model), options);
+    // The copy also frees the engine from the model's file, which its user may overwrite at any time.
+    File file{{options.precision, options.shapes, options.fast, options.fp32_layers}};
+    file.model = gather([&](const Sink& sink) { onnx::encode_model(model, sink, kAlignment); });
+    model = {};
+    if (options.progress) options.progress("simplifying", 1, 1);
+    return start(std::move(file), device, notes, {.threads = options.threads, .progress = options.progress});
+  });
+}
+
+Engine load_bytes(const Bytes& bytes, const std::string& name, const LoadOptions& options) {
+  File file = naming(name, [&] { return parse_file(bytes); });
+  std::vector<std::string> notes;
+  const Device device = choose_device(options.device, file.settings.device, notes);
+  return naming(name, [&] { return start(std::move(file), device, notes, options); });
+}
+
+}  // namespace
+
+bool is_engine_file(const std::filesystem::path& path) {
+  return begins_as_engine(path) || path.extension() == ".engine";
+}
+
+onnx::Model read_onnx(const std::filesystem::path& path) {
+  if (begins_as_engine(path)) fail("{}: {}", path.string(), kNotAModel);
+  return onnx::read_model(path);
+}
+
+}  // namespace engine
+
+Engine build(const std::filesystem::path& model, const BuildOptions& options) {
+  return engine::build_model([&] { return engine::read_onnx(model); }, model.string(), options);
+}
+
+Engine build(std::span<const std::byte> model, const BuildOptions& options) {
+  const Bytes bytes{engine::as_text(model)};
+  if (engine::is_engine(bytes.view)) fail("{}", engine::kNotAModel);
+  return engine::build_model([&] { return onnx::parse_model(bytes); }, "", options);
+}
+
+Engine load(const std::filesystem::path& engine, const LoadOptions& options) {
+  return engine::load_bytes(map_file(engine), engine.string(), options);
+}
+
+Engine load(std::span<const std::byte> engine, const LoadOptions& options) {
+  const Bytes copy = engine::gather([&](const Sink& sink) { sink(engine::as_text(engine)); });
+  return engine::load_bytes(copy, "", options);
+}
+
+}  // namespace tempra
