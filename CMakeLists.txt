@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(tempra VERSION 0.1.0 LANGUAGES CXX)
 
+option(TEMPRA_PYTHON "Build the Python package" OFF)
 option(TEMPRA_TESTS "Build the C++ tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -34,6 +35,12 @@ tempra_layer(plan tempra_passes headers::xxhash)
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
 tempra_layer(engine tempra_simplify tempra_cpu tempra_cuda headers::json headers::stb)
+set_source_files_properties(src/engine/engine.cpp PROPERTIES COMPILE_DEFINITIONS TEMPRA_VERSION="${PROJECT_VERSION}")
+
+include(cmake/library.cmake)
+if(TEMPRA_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TEMPRA_TESTS)
   enable_testing()

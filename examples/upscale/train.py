@@ -1,7 +1,7 @@
 """Trains the example's ESPCN network on photographs that ship with scikit-image, and exports it to ONNX.
 
-    pip install torch onnx scikit-image
-    python train.py --seconds 40 --output espcn.onnx
+pip install torch onnx scikit-image
+python train.py --seconds 40 --output espcn.onnx
 """
 
 import argparse
@@ -99,7 +99,9 @@ def main() -> None:
     for name in HELD_OUT:
         large = luma(name, "cpu")
         small = resize(large, 1 / SCALE)
-        print(f"{name}: {psnr(model(small), large):.2f} dB, bicubic {psnr(resize(small, SCALE), large):.2f} dB")
+        print(
+            f"{name}: {psnr(model(small), large):.2f} dB, bicubic {psnr(resize(small, SCALE), large):.2f} dB"
+        )
 
     torch.onnx.export(
         model,

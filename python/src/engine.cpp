@@ -1,0 +1,126 @@
+#include "tempra/engine.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+
+#include "bindings.h"
+#include "cuda/backend.h"
+#include "engine/device.h"
+
+namespace tempra::python {
+namespace {
+
+using namespace nb::literals;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// Also the moment at which Ctrl-C stops a build. The caller keeps `callback` alive.
+Progress progress_for(nb::handle callback) {
+  return [callback](std::string_view stage, std::size_t done, std::size_t total) {
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!callback.is_none()) callback(stage, done, total);
+  };
+}
+
+// Calls `open` with the bytes or the path that `source` is.
+template <class F>
+Engine open_source(nb::handle source, const F& open) {
+  if (nb::isinstance<nb::bytes>(source)) {
+    const std::span<const std::byte> bytes = span_of(nb::borrow<nb::bytes>(source));
+    const nb::gil_scoped_release unlocked;
+    return open(bytes);
+  }
+  const auto path = nb::cast<std::filesystem::path>(source);
+  const nb::gil_scoped_release unlocked;
+  return open(path);
+}
+
+Engine build_engine(nb::handle model, std::string device, std::string_view precision,
+                    std::vector<Shapes> shapes, int threads, bool fast, std::vector<std::string> fp32_layers,
+                    const std::map<std::string, std::string>& io_types, nb::handle progress) {
+  BuildOptions options{std::move(device),     parse_precision(precision), std::move(shapes), threads, fast,
+                       std::move(fp32_layers)};
+  for (const auto& [name, type] : io_types) options.io_types[name] = parse_dtype(type);
+  options.progress = progress_for(progress);
+  return open_source(model, [&](const auto& source) { return build(source, options); });
+}
+
+Engine load_engine(nb::handle engine, std::string device, int threads, nb::handle progress) {
+  const LoadOptions options{std::move(device), threads, progress_for(progress)};
+  return open_source(engine, [&](const auto& source) { return load(source, options); });
+}
+
+nb::list describe(const std::vector<TensorInfo>& tensors) {
+  nb::list list;
+  for (const TensorInfo& info : tensors)
+    list.append(nb::make_tuple(info.name, name_of(info.dtype), info.shape));
+  return list;
+}
+
+nb::bytes serialize(const Engine& engine) {
+  std::vector<std::byte> bytes;
+  {
+    const nb::gil_scoped_release unlocked;
+    bytes = engine.serialize();
+  }
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+void set_profiler(Context& context, nb::object callback) {
+  if (callback.is_none()) return context.set_profiler({});
+  context.set_profiler([callback = std::move(callback)](const Layer& layer) {
+    const nb::gil_scoped_acquire gil;
+    callback(layer.name, layer.kernel, layer.milliseconds, layer.flops, layer.bytes);
+  });
+}
+
+// Lets Ctrl-C stop a Loop. It looks only now and then, because taking the GIL can take milliseconds.
+void make_context(Context* place, const Engine& engine) {
+  using Clock = std::chrono::steady_clock;
+  (new (place) Context(engine))->set_interrupt_check([next = Clock::time_point()]() mutable {
+    if (Clock::now() < next) return;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    next = Clock::now() + std::chrono::milliseconds(100);
+  });
+}
+
+void* as_stream(std::uintptr_t handle) { return reinterpret_cast<void*>(handle); }
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  module.def("build", build_engine, "model"_a, "device"_a, "precision"_a, "shapes"_a, "threads"_a, "fast"_a,
+             "fp32_layers"_a, "io_types"_a, "progress"_a.none());
+  module.def("load", load_engine, "engine"_a, "device"_a, "threads"_a, "progress"_a.none());
+  module.def("why_no_gpu", cuda::why_unavailable, "index"_a);
+
+  nb::class_<Engine>(module, "Engine")
+      .def_prop_ro("inputs", [](const Engine& self) { return describe(self.inputs()); })
+      .def_prop_ro("outputs", [](const Engine& self) { return describe(self.outputs()); })
+      .def_prop_ro("device", [](const Engine& self) { return engine::device_text(self.device()); })
+      .def_prop_ro("device_name", &Engine::device_name)
+      .def_prop_ro("precision", [](const Engine& self) { return name_of(self.precision()); })
+      .def_prop_ro("notes", &Engine::notes)
+      .def("check_input_names", &Engine::check_input_names)
+      .def("output_shapes", &Engine::output_shapes, WithoutGil())
+      .def("save", &Engine::save, WithoutGil())
+      .def("serialize", serialize);
+
+  using Tensors = std::vector<Tensor>;
+  nb::class_<Context>(module, "Context")
+      .def("__init__", make_context)
+      .def("run", nb::overload_cast<const Tensors&, const Tensors&>(&Context::run), WithoutGil())
+      .def("set_stream", [](Context& self, std::uintptr_t stream) { self.set_stream(as_stream(stream)); })
+      .def("wait_for", [](Context& self, std::uintptr_t stream) { self.wait_for(as_stream(stream)); })
+      .def("synchronize", &Context::synchronize, WithoutGil())
+      .def("set_profiler", set_profiler, "profiler"_a.none());
+}
+
+}  // namespace tempra::python

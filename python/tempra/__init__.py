@@ -1,0 +1,27 @@
+"""Tempra compiles an ONNX model into a fast engine for an NVIDIA GPU or a CPU."""
+
+import importlib
+from types import ModuleType
+
+from tempra._core import Error, UnsupportedError
+from tempra._core import version as __version__
+from tempra._engine import Engine, Layer, TensorInfo, build, devices, load
+
+__all__ = [
+    "Engine",
+    "Error",
+    "Layer",
+    "TensorInfo",
+    "UnsupportedError",
+    "__version__",
+    "build",
+    "devices",
+    "load",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports the modules that need other packages only when they are used."""
+    if name in ("backend", "torch", "trt"):
+        return importlib.import_module(f"tempra.{name}")
+    raise AttributeError(f"module 'tempra' has no attribute {name!r}")
