@@ -22,7 +22,7 @@ Value bitcast(Value x, DType type);
 
 // clang-format off
 inline Value operator-(Value x) { return apply(Opcode::Neg, {x}); }
-inline Value operator!(Value x) { return apply(Opcode::Not, {x}); }
+inline Value operator~(Value x) { return apply(Opcode::Not, {x}); }
 inline Value operator+(Operand a, Operand b) { return apply(Opcode::Add, {a, b}); }
 inline Value operator-(Operand a, Operand b) { return apply(Opcode::Sub, {a, b}); }
 inline Value operator*(Operand a, Operand b) { return apply(Opcode::Mul, {a, b}); }
