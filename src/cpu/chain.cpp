@@ -1,0 +1,156 @@
+#include "cpu/chain.h"
+
+#include <cstring>
+
+namespace tempra::cpu {
+namespace {
+
+/// Fewer rows than this do not repay fetching a kernel's weights.
+Index fewest_rows(const RowKernel& kernel) { return kernel.weight_floats() > cache_floats() / 8 ? 96 : 24; }
+
+/// The cycles that it takes to write a result of this size and read it again, beyond those in the cache.
+double round_trip(Index floats, int threads) {
+  constexpr Index kOuterCache = 2 << 20, kTooLarge = 16 << 20;
+  const double each = floats > kTooLarge                      ? 100
+                      : floats > kOuterCache                  ? 1
+                      : floats / threads > cache_floats() / 4 ? 0.3
+                                                              : 0;
+  return each * static_cast<double>(floats) / threads;
+}
+
+}  // namespace
+
+/// Goes through a strip, and calls `make(link, held, dropped, fresh)` for each piece of work in order. The
+/// link then holds the rows `held`, having let go of `dropped` rows before them, and is to make those in
+/// `fresh`.
+template <class F>
+class Chain::Walk {
+ public:
+  Walk(const Chain& chain, Range strip, const F& make)
+      : links_(chain.links_), make_(make), states_(links_.size()) {
+    const std::size_t last = links_.size() - 1;
+    Range needed = strip;
+    for (std::size_t i = last; i-- > 0;) {
+      if (needed.size() > 0) needed = links_[i + 1].kernel->needs(needed);
+      states_[i].limit = needed.last = round_up(needed.last, links_[i].kernel->granule());
+    }
+    for (Index first = strip.first; first < strip.last; first += chain.band_) {
+      const Range band{first, std::min(first + chain.band_, strip.last)};
+      provide(last - 1, links_[last].kernel->needs(band));
+      make_(last, band, 0, band);
+    }
+  }
+
+ private:
+  struct State {
+    Range held;
+    /// The strip needs no row from here on.
+    Index limit = 0;
+  };
+
+  void provide(std::size_t link, Range wanted) {
+    const RowKernel& kernel = *links_[link].kernel;
+    Range& held = states_[link].held;
+    if (wanted.size() <= 0 || wanted.last <= held.last) return;
+    if (wanted.first >= held.last)
+      held.first = held.last = wanted.first / kernel.granule() * kernel.granule();
+    const Index dropped = std::max<Index>(wanted.first - held.first, 0) * (held.size() > 0 ? 1 : 0);
+    const Index enough = held.last + round_up(wanted.last - held.last, kernel.best_band());
+    const Range fresh{held.last, std::min(enough, states_[link].limit)};
+    held = {held.first + dropped, fresh.last};
+    if (link > 0) provide(link - 1, kernel.needs(fresh));
+    make_(link, held, dropped, fresh);
+  }
+
+  const std::vector<Link>& links_;
+  const F& make_;
+  std::vector<State> states_;
+};
+
+Chain::Chain(std::vector<Link> links, std::size_t buffer_count, int threads)
+    : links_(std::move(links)), buffer_count_(buffer_count), band_(choose_band()) {
+  for (const Link& link : links_) {
+    const Output& output = link.kernel->output();
+    cycles_ += link.kernel->cycles() * static_cast<double>(output.rows());
+    if (&link != &links_.back()) gain_ += round_trip(output.rows() * output.columns(), threads);
+  }
+  // More strips than threads even out their speeds, where that repeats little work.
+  const RowKernel& last = *links_.back().kernel;
+  double time = 0;
+  for (const Index each : {4, 2, 1}) {
+    strips_ = std::min(threads > 1 ? each * threads : 1, last.output().rows() / last.granule());
+    time = rehearse(threads);
+    if (time < 1.02 * cycles_ / threads) break;
+  }
+  gain_ += cycles_ / threads - time;
+}
+
+/// The rows of the last result that make bands of about half the cache in all.
+Index Chain::choose_band() const {
+  const RowKernel& last = *links_.back().kernel;
+  const auto rows = static_cast<double>(last.output().rows());
+  double floats_per_row = 0, fewest = 1;
+  for (const Link& link : links_) {
+    const double ratio = static_cast<double>(link.kernel->output().rows()) / rows;
+    floats_per_row += ratio * static_cast<double>(link.kernel->output().columns());
+    fewest = std::max(fewest, static_cast<double>(fewest_rows(*link.kernel)) / ratio);
+  }
+  const auto fitting = static_cast<Index>(static_cast<double>(cache_floats()) / 3 / floats_per_row);
+  return std::max(fitting / last.best_band() * last.best_band(),
+                  round_up(static_cast<Index>(fewest), last.best_band()));
+}
+
+Range Chain::strip(Index i) const {
+  const RowKernel& last = *links_.back().kernel;
+  const Range all{0, last.output().rows()};
+  return all.part(i, strips_,
+                  all.size() >= 8 * strips_ * last.best_band() ? last.best_band() : last.granule());
+}
+
+double Chain::rehearse(int threads) {
+  std::vector<Index> most_rows(links_.size());
+  double longest = 0;
+  for (Index i = 0; i < strips_; ++i) {
+    double cycles = 0;
+    Walk(*this, strip(i), [&](std::size_t link, Range held, Index, Range fresh) {
+      const RowKernel& kernel = *links_[link].kernel;
+      most_rows[link] = std::max(most_rows[link], held.size());
+      cycles += kernel.cycles() * static_cast<double>(round_up(fresh.size(), kernel.best_band()));
+    });
+    longest = std::max(longest, cycles);
+  }
+  offsets_ = {0};
+  for (std::size_t i = 0; i + 1 < links_.size(); ++i) {
+    offsets_.push_back(offsets_.back() + round_up(most_rows[i] * links_[i].kernel->output().columns(), 16));
+  }
+  return longest * static_cast<double>(divide_up(strips_, threads));
+}
+
+std::string Chain::name() const {
+  std::string name;
+  for (const Link& link : links_) name += (name.empty() ? "" : " > ") + link.kernel->name();
+  return name;
+}
+
+void Chain::run(const Call& call) const {
+  call.team.run(strips_, cycles_, [&](Index task, Worker& worker) {
+    auto* bands = worker.scratch<float>(Use::Bands, offsets_.back());
+    void** buffers = worker.scratch<void*>(Use::Addresses, static_cast<Index>(buffer_count_));
+    std::copy_n(call.buffers, buffer_count_, buffers);
+    Walk(*this, strip(task), [&](std::size_t link, Range held, Index dropped, Range fresh) {
+      const RowKernel& kernel = *links_[link].kernel;
+      if (link + 1 < links_.size()) {
+        const Index columns = kernel.output().columns();
+        float* band = bands + offsets_[link];
+        std::memmove(band, band + dropped * columns, (fresh.first - held.first) * columns * sizeof(float));
+        // The kernels see a whole buffer, placed so that the rows which they touch fall on the band.
+        const std::uintptr_t start =
+            reinterpret_cast<std::uintptr_t>(band) - held.first * columns * sizeof(float);
+        buffers[links_[link].buffer] = reinterpret_cast<void*>(start);
+      }
+      kernel.run_rows({buffers, Team(worker)}, fresh);
+    });
+  });
+}
+
+}  // namespace tempra::cpu

@@ -1,0 +1,133 @@
+#include "cpu/kernels/conv.h"
+
+#include "cpu/kernels/windows.h"
+
+namespace tempra::cpu {
+namespace {
+
+/// A product whose rows are windows. Without padding it reads them where they lie. Otherwise each block first
+/// copies the stretches of input that it reads, with their zeros, into a patch that has one line for each tap
+/// line. That is far less than a copy of each window.
+class Conv final : public Gemm {
+ public:
+  Conv(const plan::Step& step, const ir::Conv& op, const Weights& weights, int threads)
+      : Gemm(step, weights, op.groups, {}, threads),
+        windows_(step, op.sliding),
+        is_padded_(windows_.is_padded()) {
+    Axes depth = is_padded_ ? lay_out_patch() : lay_out_input();
+    const Index channel_stride = is_padded_ ? patch_channel_ : windows_.channel_stride();
+    depth.append({windows_.channels() / op.groups, channel_stride});
+    group_stride_ = windows_.channels() / op.groups * channel_stride;
+    depth_offsets_.resize(depth.count());
+    depth.offsets({0, depth.count()}, depth_offsets_.data());
+  }
+
+  std::string name() const override { return "conv gemm"; }
+  Index granule() const override { return windows_.slab(); }
+  Range needs(Range rows) const override { return windows_.needs(rows); }
+
+ private:
+  /// The input positions that some consecutive pixels of a line span.
+  Index span(Index pixels) const {
+    return (pixels - 1) * windows_.last().stride + (windows_.last().taps - 1) * windows_.last().dilation + 1;
+  }
+
+  // These return where a window's taps lie.
+
+  Axes lay_out_input() {
+    Axes taps;
+    pixels_.append({windows_.images(), windows_.image_stride()});
+    for (const Windows::Side& side : windows_.sides()) {
+      pixels_.append({side.output, side.stride * side.input_stride});
+      taps.append({side.taps, side.dilation * side.input_stride});
+      first_tap_ += side.source(0, 0) * side.input_stride;
+    }
+    return taps;
+  }
+
+  /// The patch keeps the input's order of channels and positions, so that it is filled by plain copies.
+  Axes lay_out_patch() {
+    const Windows::Side& side = windows_.last();
+    const Index rows = std::min(kMostRows, output().rows());
+    const Index lines = std::min(rows, divide_up(rows, side.output) + 1);
+    const Index positions = rows * side.stride + lines * span(1);
+    const bool is_planar = windows_.channel_stride() != 1;
+    patch_pixel_ = is_planar ? 1 : windows_.channels();
+    patch_channel_ = is_planar ? positions : 1;
+    patch_line_ = round_up(positions * windows_.channels(), 16);
+    return Axes()
+        .append({windows_.tap_lines(), patch_line_})
+        .append({side.taps, side.dilation * patch_pixel_});
+  }
+
+  /// Copies positions `from` of an input line, which may reach beyond it. A null line is all zeros.
+  void fill(float* to, const float* line, Range from) const {
+    static constexpr float kZero = 0;
+    const Index stride = windows_.last().input_stride, length = line != nullptr ? windows_.last().input : 0;
+    const auto copy = [&](Range part, const float* source, Index pixel_stride, Index channel_stride) {
+      simd::copy({to + (part.first - from.first) * patch_pixel_, patch_pixel_, patch_channel_},
+                 {const_cast<float*>(source), pixel_stride, channel_stride}, part.size(), windows_.channels(),
+                 sizeof(float));
+    };
+    const Range inside{std::clamp<Index>(0, from.first, from.last),
+                       std::clamp(length, from.first, from.last)};
+    copy({from.first, inside.first}, &kZero, 0, 0);
+    if (inside.size() > 0) copy(inside, line + inside.first * stride, stride, windows_.channel_stride());
+    copy({inside.last, from.last}, &kZero, 0, 0);
+  }
+
+  const float* find_rows(const Call& call, Range rows, Index* row_offsets, Worker& worker) const override {
+    const float* input = windows_.input(call);
+    if (!is_padded_) {
+      pixels_.offsets(rows, row_offsets);
+      return input + first_tap_;
+    }
+    const Index tap_lines = windows_.tap_lines(), step = windows_.last().stride * patch_pixel_;
+    auto* patch = worker.scratch<float>(Use::Patch, tap_lines * patch_line_);
+    auto* lines = worker.scratch<Index>(Use::Lines, tap_lines);
+    Index start = 0;
+    windows_.for_each_line(rows, [&](Index line, Range pixels) {
+      windows_.find_lines(line, lines);
+      const Index first = windows_.last().source(pixels.first, 0);
+      for (Index i = 0; i < tap_lines; ++i) {
+        fill(patch + i * patch_line_ + start, lines[i] == Windows::kOutside ? nullptr : input + lines[i],
+             {first, first + span(pixels.size())});
+      }
+      for (Index i = 0; i < pixels.size(); ++i) *row_offsets++ = start + i * step;
+      start += span(pixels.size()) * patch_pixel_;
+    });
+    return patch;
+  }
+
+  Windows windows_;
+  bool is_padded_;
+  Axes pixels_;
+  Index first_tap_ = 0, patch_line_ = 0, patch_pixel_ = 0, patch_channel_ = 0;
+};
+
+}  // namespace
+
+Weights conv_weights(const plan::Step& step) {
+  const plan::View& view = step.operands[1].view;
+  const Index groups = std::get<ir::Conv>(*step.op).groups;
+  const Axis outputs{view.shape[0].value() / groups, view.strides[0].value()};
+  Grid source{step.operands[1].buffer, sizeof(float), view.offset.value()};
+  source.rows.append({groups, outputs.length * outputs.stride});
+  for (std::size_t i = 1; i < view.shape.size(); ++i)
+    source.rows.append({view.shape[i].value(), view.strides[i].value()});
+  source.columns.append(outputs);
+  return {Panels(groups, product(view.shape, 1, view.shape.size()).value(), outputs.length), source};
+}
+
+std::unique_ptr<Gemm> make_conv(const plan::Step& step, const Weights& weights, int threads) {
+  return std::make_unique<Conv>(step, std::get<ir::Conv>(*step.op), weights, threads);
+}
+
+Recipe prepare_conv(const plan::Step& step, const Setup& setup) {
+  const int threads = setup.call.team.size();
+  return recipe_with_weights(step, setup, conv_weights, [=](const plan::Step& sized, const Weights& weights) {
+    return make_conv(sized, weights, threads);
+  });
+}
+
+}  // namespace tempra::cpu

@@ -1,0 +1,122 @@
+#include "cpu/kernels/gemm.h"
+
+namespace tempra::cpu {
+
+Gemm::Gemm(const plan::Step& step, Weights weights, Index groups, Axes batches, int threads)
+    : weights_(std::move(weights)),
+      groups_(groups),
+      batches_(std::move(batches)),
+      output_(step, Output::Fuses::All),
+      tile_rows_(simd::tile_rows(weights_.panels().stride_of(0))),
+      lanes_(simd::machine().lanes),
+      shared_tiling_(tile_for_threads(output_.rows() / batches_.count(), threads)) {}
+
+double Gemm::cycles() const {
+  const Panels& b = weights_.panels();
+  const Index products = groups_ * divide_up(b.columns(), lanes_) * (b.depth() + 4);
+  return static_cast<double>(products) / 2 + output_.cycles() * static_cast<double>(output_.columns());
+}
+
+/// Weights that stay in the cache meet a few rows at a time. Larger ones meet as many as fit beside them.
+Gemm::Tiling Gemm::tile_for_cache(Index rows) const {
+  const Panels& b = weights_.panels();
+  const Index panels = groups_ * b.count();
+  const bool are_cached = panels * b.stride_of(0) * b.depth() <= cache_floats() / 2;
+  const Index few_rows = std::clamp<Index>(kBlockElements * 3 / 2 / (b.depth() + output_.columns()), 24, 192);
+  const Index row_parts = divide_up(rows, are_cached ? few_rows / tile_rows_ * tile_rows_ : kMostRows);
+  const Index most_panels = std::max<Index>(cache_floats() / 4 / (divide_up(rows, row_parts) * b.width()), 1);
+  return {row_parts, divide_up(panels, most_panels)};
+}
+
+Gemm::Tiling Gemm::tile_for_threads(Index rows, int threads) const {
+  const Panels& b = weights_.panels();
+  const Index panels = groups_ * b.count(), tiles = divide_up(rows, tile_rows_), batches = batches_.count();
+  const Tiling least = tile_for_cache(rows);
+  if (threads == 1 || batches * least.rows * least.panels >= 16 * threads ||
+      !Team::is_worth_sharing(Gemm::cycles() * static_cast<double>(rows * batches))) {
+    return least;
+  }
+
+  // The time of the busiest thread. A task fetches its rows and its panels from afar, and a share of one more
+  // task stands for the threads' uneven speed.
+  const auto time = [&](Tiling tiling) {
+    const auto m = static_cast<double>(divide_up(tiles, tiling.rows) * tile_rows_);
+    const auto n = static_cast<double>(divide_up(panels, tiling.panels) * b.stride_of(0));
+    const double step = m * n / static_cast<double>(2 * lanes_) + 0.2 * (m + n);
+    const auto rounds = static_cast<double>(divide_up(batches * tiling.rows * tiling.panels, threads));
+    return (rounds + 0.1) * (static_cast<double>(b.depth() + 8) * step + 400);
+  };
+  Tiling best = least;
+  const Index reach = std::min(2 * threads, 48);
+  for (Index row_parts = least.rows; row_parts <= std::min(tiles, least.rows + reach); ++row_parts) {
+    for (Index parts = least.panels; parts <= std::min(panels, least.panels + reach); ++parts) {
+      if (time({row_parts, parts}) < time(best)) best = {row_parts, parts};
+    }
+  }
+  return best;
+}
+
+Index Gemm::column_of(Index panel) const {
+  const Panels& b = weights_.panels();
+  if (groups_ == 1) return std::min(panel * b.width(), b.columns());
+  return panel / b.count() * b.columns() + panel % b.count() * b.width();
+}
+
+void Gemm::run_slice(simd::Product product, const float* weights, Range depth, Range panels,
+                     const simd::Destination& to) const {
+  const Panels& b = weights_.panels();
+  product.depth_offsets = depth_offsets_.data() + depth.first;
+  product.depth = depth.size();
+  product.resumes = depth.first > 0;
+  product.suspends = depth.last < b.depth();
+
+  const float* a = product.a;
+  const Index first_group = groups_ == 1 ? 0 : panels.first / b.count();
+  const Index first_panel = panels.first - first_group * b.count();
+  Index group = first_group, panel = first_panel, column = 0;
+  for (Index i = panels.first; i < panels.last; ++i, column += product.columns) {
+    product.a = a + group * group_stride_;
+    product.panel = weights + b.offset(group, panel, depth.first);
+    product.columns = b.columns_of(panel).size();
+    if (++panel == b.count()) panel = 0, ++group;
+    // After the block's last panel, this thread most likely takes the block beside it.
+    const Index next = i + 1 < panels.last ? b.offset(group, panel, depth.first)
+                       : product.suspends  ? b.offset(first_group, first_panel, depth.last)
+                                           : b.offset(group < groups_ ? group : 0, panel);
+    product.next = b.size() > kBlockElements ? weights + next : nullptr;
+    simd::multiply(product, to.from(0, column));
+  }
+}
+
+void Gemm::run_block(const Call& call, const float* weights, Range rows, Range panels, Worker& worker) const {
+  const Panels& b = weights_.panels();
+  auto* row_offsets = worker.scratch<Index>(Use::Offsets, rows.size());
+  const simd::Product product{
+      .a = find_rows(call, rows, row_offsets, worker), .row_offsets = row_offsets, .rows = rows.size()};
+  // A slice of the rows stays in the cache while the panels pass.
+  const Index slice_depth = std::max<Index>(cache_floats() * 3 / 8 / (rows.size() + 2 * b.width()), 128);
+  const Index slices = std::max<Index>(divide_up(b.depth(), slice_depth), 1);
+  const Block block{rows, {column_of(panels.first), column_of(panels.last)}};
+  output_.produce(call, block, worker, [&](const simd::Destination& to) {
+    for (Index i = 0; i < slices; ++i)
+      run_slice(product, weights, Range{0, b.depth()}.part(i, slices, 16), panels, to);
+  });
+}
+
+void Gemm::run_rows(const Call& call, Range rows) const {
+  const Panels& b = weights_.panels();
+  const float* weights = weights_.packed(call, call.team.leader().memory(Use::Packed));
+  // Only a product without batches, and only one thread, is asked for a part of the rows.
+  const Index batches = batches_.count(), batch_rows = rows.size() / batches;
+  const Tiling tiling = call.team.size() > 1 ? shared_tiling_ : tile_for_cache(batch_rows);
+  const Index blocks = tiling.rows * tiling.panels;
+  call.team.run(
+      batches * blocks, cycles() * static_cast<double>(rows.size()), [&](Index task, Worker& worker) {
+        const Index batch = task / blocks, block = task % blocks, first = rows.first + batch * batch_rows;
+        run_block(call, weights + b.offset(batches_.offset(batch), 0),
+                  Range{first, first + batch_rows}.part(block / tiling.panels, tiling.rows, tile_rows_),
+                  Range{0, groups_ * b.count()}.part(block % tiling.panels, tiling.panels), worker);
+      });
+}
+
+}  // namespace tempra::cpu

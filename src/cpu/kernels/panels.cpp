@@ -1,0 +1,51 @@
+#include "cpu/kernels/panels.h"
+
+namespace tempra::cpu {
+
+Panels::Panels(Index matrices, Index depth, Index columns, Index width)
+    : matrices_(matrices), depth_(depth), columns_(columns) {
+  const simd::Machine machine = simd::machine();
+  padded_ = round_up(columns, machine.lanes);
+  width_ = width > 0 ? round_up(width, machine.lanes) : machine.panel_width;
+  count_ = divide_up(columns, width_);
+}
+
+void Panels::pack(const Call& call, const Grid& source, float* to) const {
+  call.team.run(matrices_ * count_, static_cast<double>(size()) / 2, [&](Index task, Worker&) {
+    const Index matrix = task / count_, panel = task % count_;
+    pack_panel(call, source, matrix, panel, to + offset(matrix, panel));
+  });
+}
+
+void Panels::pack_panel(const Call& call, const Grid& source, Index matrix, Index panel, float* to) const {
+  const Index stride = stride_of(panel);
+  if (columns_of(panel).size() < stride) std::fill_n(to, depth_ * stride, 0.F);
+  source.read(call, {{matrix * depth_, (matrix + 1) * depth_}, columns_of(panel)}, to, stride);
+}
+
+void Panels::multiply(simd::Product product, const float* packed, const simd::Destination& to,
+                      std::optional<Range> panels) const {
+  product.depth = depth_;
+  const auto [first, last] = panels.value_or(Range{0, count_});
+  for (Index panel = first; panel < last; ++panel) {
+    product.panel = packed + offset(0, panel);
+    product.columns = columns_of(panel).size();
+    simd::multiply(product, to.from(0, panel * width_));
+  }
+}
+
+void Weights::fix(const Call& call) { panels_.pack(call, source_, memory_.reserve<float>(panels_.size())); }
+
+const float* Weights::packed(const Call& call, Memory& scratch) const {
+  if (const float* fixed = memory_.data<float>()) return fixed;
+  panels_.pack(call, source_, scratch.reserve<float>(panels_.size()));
+  return scratch.data<float>();
+}
+
+std::vector<Index> spaced(Index count, Index stride) {
+  std::vector<Index> offsets(count);
+  for (Index i = 0; i < count; ++i) offsets[i] = i * stride;
+  return offsets;
+}
+
+}  // namespace tempra::cpu

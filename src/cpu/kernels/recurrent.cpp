@@ -1,0 +1,119 @@
+#include "cpu/kernels/panels.h"
+
+namespace tempra::cpu {
+namespace {
+
+constexpr std::size_t kFirstWeight = 2;
+
+/// Each stage's [G, H, H] as one matrix [H, G x H].
+std::vector<Weights> describe_weights(const plan::Step& step) {
+  std::vector<Weights> all;
+  for (const plan::Access& access : std::span(step.operands).subspan(kFirstWeight)) {
+    Grid source = Grid::of(access);
+    std::swap(source.rows, source.columns);
+    all.emplace_back(Panels(1, source.rows.count(), source.columns.count()), source);
+  }
+  return all;
+}
+
+class Recurrent final : public Kernel {
+ public:
+  Recurrent(const plan::Step& step, const std::vector<Weights>& weights)
+      : x_(step.operands[0]), initial_(step.operands[1]), history_(step.stores[0]), final_(step.stores[1]) {
+    const Shape x = shape_of(step.operands[0].type);
+    steps_ = x[0], batch_ = x[1], slices_ = x[2], width_ = x[3];
+    states_ = step.operands[1].type.shape[0].value();
+    const auto& op = std::get<ir::Recurrent>(*step.op);
+    for (std::size_t i = 0; i < op.stages.size(); ++i) {
+      const Index gates = weights[i].panels().columns() / width_;
+      stages_.push_back({weights[i], Interpreter(op.stages[i].update, slices_ + gates + states_),
+                         op.stages[i].source, gates});
+    }
+    row_offsets_ = spaced(batch_, width_);
+    depth_offsets_ = spaced(width_);
+  }
+
+  std::string name() const override { return "recurrent"; }
+
+  void run(const Call& call) const override {
+    std::vector<Memory> scratch(stages_.size());
+    std::vector<const float*> weights;
+    for (std::size_t i = 0; i < stages_.size(); ++i)
+      weights.push_back(stages_[i].weights.packed(call, scratch[i]));
+
+    const Index state = batch_ * width_, all = states_ * state;
+    float* now = call.team.leader().scratch<float>(Use::Transformed, 2 * all);
+    float* next = now + all;
+    std::copy_n(initial_.at(call), all, now);
+    for (Index t = 0; t < steps_; ++t) {
+      for (std::size_t i = 0; i < stages_.size(); ++i) {
+        float* products = multiply(call, stages_[i], weights[i], now);
+        update(call, stages_[i], x_.at(call) + t * slices_ * state, products, now, next);
+        std::swap(now, next);
+      }
+      std::copy_n(now, state, history_.at(call) + t * state);
+    }
+    std::copy_n(now, all, final_.at(call));
+  }
+
+ private:
+  struct Stage {
+    Weights weights;
+    Interpreter update;
+    Index source, gates;
+  };
+
+  /// Each thread keeps to its own panels, which then stay in its cache from one step to the next.
+  float* multiply(const Call& call, const Stage& stage, const float* weights, const float* states) const {
+    const Panels& panels = stage.weights.panels();
+    auto* products = call.team.leader().scratch<float>(Use::Products, batch_ * panels.columns());
+    const simd::Product rows{states + stage.source * batch_ * width_, row_offsets_.data(),
+                             depth_offsets_.data(), nullptr, batch_};
+    const double cycles = static_cast<double>(width_ * panels.width() * std::max<Index>(batch_, 4)) / 16;
+    call.team.split({0, panels.count()}, panels.count(), cycles, [&](Range some, Worker&) {
+      panels.multiply(rows, weights, {products, panels.columns()}, some);
+    });
+    return products;
+  }
+
+  void update(const Call& call, const Stage& stage, float* x, float* products, float* now,
+              float* next) const {
+    const double cycles = stage.update.cycles() * static_cast<double>(width_);
+    call.team.split({0, batch_}, batch_, cycles, [&](Range rows, Worker& worker) {
+      const Interpreter::Slots slots = stage.update.slots(worker);
+      for (Index b = rows.first; b < rows.last; ++b) {
+        for (Index h = 0; h < width_; h += Interpreter::kChunk) {
+          std::size_t input = 0;
+          for (Index i = 0; i < slices_; ++i) slots.input(input++) = x + (b * slices_ + i) * width_ + h;
+          for (Index i = 0; i < stage.gates; ++i)
+            slots.input(input++) = products + (b * stage.gates + i) * width_ + h;
+          for (Index i = 0; i < states_; ++i) {
+            slots.input(input++) = now + (i * batch_ + b) * width_ + h;
+            slots.output(i) = next + (i * batch_ + b) * width_ + h;
+          }
+          stage.update.run(slots, std::min(Interpreter::kChunk, width_ - h));
+        }
+      }
+    });
+  }
+
+  Start x_, initial_, history_, final_;
+  Index steps_, batch_, slices_, width_, states_;
+  std::vector<Stage> stages_;
+  std::vector<Index> row_offsets_, depth_offsets_;
+};
+
+}  // namespace
+
+Recipe prepare_recurrent(const plan::Step& step, const Setup& setup) {
+  const auto is_known = [&](const plan::Access& access) { return is_fixed(access, setup.schedule); };
+  if (!std::all_of(step.operands.begin() + kFirstWeight, step.operands.end(), is_known)) {
+    return {
+        [](const plan::Step& sized) { return std::make_unique<Recurrent>(sized, describe_weights(sized)); }};
+  }
+  std::vector<Weights> weights = describe_weights(step);
+  for (Weights& stage : weights) stage.fix(setup.call);
+  return {[=](const plan::Step& sized) { return std::make_unique<Recurrent>(sized, weights); }, kFirstWeight};
+}
+
+}  // namespace tempra::cpu

@@ -1,0 +1,39 @@
+#include "cpu/kernels/kernel.h"
+
+namespace tempra::cpu {
+namespace {
+
+class Softmax final : public Kernel {
+ public:
+  explicit Softmax(const plan::Step& step)
+      : x_(step.operands[0]),
+        output_(step, Output::Fuses::Nothing),
+        log_(std::get<ir::Softmax>(*step.op).log) {}
+
+  std::string name() const override { return "softmax"; }
+
+  void run(const Call& call) const override {
+    const Index length = output_.columns();
+    const double cycles = 60 + (2 + output_.cycles()) * static_cast<double>(length);
+    call.team.split({0, output_.rows()}, kBlockElements / length, cycles, [&](Range rows, Worker& worker) {
+      output_.produce(call, {rows, {0, length}}, worker, [&](const simd::Destination& to) {
+        for (Index i = 0; i < rows.size(); ++i) {
+          const float* x = x_.at(call) + (rows.first + i) * length;
+          float* y = to.data + i * to.stride;
+          log_ ? simd::log_softmax(y, x, length) : simd::softmax(y, x, length, 1, nullptr);
+        }
+      });
+    });
+  }
+
+ private:
+  Start x_;
+  Output output_;
+  bool log_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_softmax(const plan::Step& step) { return std::make_unique<Softmax>(step); }
+
+}  // namespace tempra::cpu

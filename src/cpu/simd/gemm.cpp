@@ -1,0 +1,158 @@
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "core/error.h"
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tempra::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+// Three quarters of the registers hold sums: 6 x 2 vectors of 16, and 6 x 4 of 32.
+constexpr int kPanelVectors = kRegisters / 8;
+constexpr Index kLineFloats = 16;
+
+/// Narrow panels get more rows, to hide the latency of the sums. More than 8 would not fit their addresses in
+/// registers.
+constexpr int most_rows(Index vectors) { return 2 * vectors <= kPanelVectors ? 8 : 6; }
+
+/// Walks over the next panel in steps small enough that this whole panel's work hides the fetching.
+struct Prefetcher {
+  const char* place;
+  Index step;
+
+  HWY_INLINE void advance() {
+    __builtin_prefetch(place, 0, 2);
+    place += step;
+  }
+};
+
+template <int kRows, int kVectors, class Last>
+HWY_INLINE void accumulate(Tile<kRows, kVectors, Last>& sums, const float* const* rows, Index offset,
+                           const float* panel) {
+  Vector b[kVectors];
+  TEMPRA_UNROLL
+  for (int v = 0; v < kVectors; ++v) b[v] = kWhole.load(panel + v * kLanes);
+  TEMPRA_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const Vector a = splat(rows[r][offset]);
+    TEMPRA_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums.at[r][v] = hn::MulAdd(a, b[v], sums.at[r][v]);
+  }
+}
+
+template <int kRows, int kVectors, class Last>
+HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range range, Last last,
+                                 Prefetcher& shared_prefetcher) {
+  constexpr Index kWidth = kVectors * kLanes;
+  Prefetcher prefetcher = shared_prefetcher;
+  for (Index row = range.first; row < range.last; row += kRows) {
+    const float* rows[kRows];
+    TEMPRA_UNROLL
+    for (int r = 0; r < kRows; ++r) rows[r] = p.a + p.row_offsets[row + r];
+    if (to.residual != nullptr && !p.suspends) {
+      TEMPRA_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const float* residual = to.residual + (row + r) * to.residual_stride;
+        for (Index c = 0; c < kWidth; c += kLineFloats) __builtin_prefetch(residual + c);
+      }
+    }
+
+    Tile<kRows, kVectors, Last> sums{last};
+    p.resumes ? sums.load(to.data + row * to.stride, to.stride) : sums.start(to, 0);
+    const float* panel = p.panel;
+    const Index* offset = p.depth_offsets;
+    if (p.depth % 2 == 1) {
+      accumulate(sums, rows, *offset++, panel);
+      panel += kWidth;
+    }
+    for (const Index* end = p.depth_offsets + p.depth; offset != end; offset += 2, panel += 2 * kWidth) {
+      accumulate(sums, rows, offset[0], panel);
+      prefetcher.advance();
+      accumulate(sums, rows, offset[1], panel + kWidth);
+      if constexpr (kWidth > kLineFloats) prefetcher.advance();
+    }
+    p.suspends ? sums.store(to.data + row * to.stride, to.stride) : sums.finish(to, row, 0);
+  }
+  shared_prefetcher = prefetcher;
+}
+
+template <int kVectors, int kRows = most_rows(kVectors), class Last>
+HWY_INLINE void multiply_rows(Index tile_rows, const Product& p, const Destination& to, Range range,
+                              Last last, Prefetcher& prefetcher) {
+  if (tile_rows == kRows) return multiply_tiles<kRows, kVectors>(p, to, range, last, prefetcher);
+  if constexpr (kRows > 1) multiply_rows<kVectors, kRows - 1>(tile_rows, p, to, range, last, prefetcher);
+}
+
+template <int kVectors, class Last>
+HWY_INLINE void multiply_panel(const Product& p, const Destination& to, Last last) {
+  // Tiles of nearly equal height, since one of a row or two would wait for its own sums.
+  const auto rows = static_cast<unsigned>(p.rows);
+  const unsigned tiles = (rows + most_rows(kVectors) - 1) / most_rows(kVectors);
+  const unsigned height = rows / tiles, tall_rows = rows % tiles * (height + 1);
+
+  constexpr unsigned kWidth = kVectors * kLanes;
+  constexpr unsigned kBytesPerAdvance = sizeof(float) * kWidth * (kWidth > kLineFloats ? 1 : 2);
+  Prefetcher prefetcher{reinterpret_cast<const char*>(p.panel), 0};
+  if (p.next != nullptr) {
+    prefetcher = {reinterpret_cast<const char*>(p.next),
+                  std::min(64U, (kBytesPerAdvance + tiles - 1) / tiles)};
+  }
+  if (tall_rows > 0) multiply_rows<kVectors>(height + 1, p, to, {0, tall_rows}, last, prefetcher);
+  multiply_rows<kVectors>(height, p, to, {tall_rows, p.rows}, last, prefetcher);
+}
+
+template <int kVectors>
+HWY_INLINE void multiply_columns(const Product& p, const Destination& to) {
+  const Index in_last = p.columns - (kVectors - 1) * kLanes;
+  if (in_last <= 0) {
+    if constexpr (kVectors > 1) multiply_columns<kVectors - 1>(p, to);
+  } else if constexpr (kLanes == 16) {
+    multiply_panel<kVectors>(p, to, Part{in_last});  // Masks are free here, which halves the code.
+  } else if (in_last == kLanes) {
+    multiply_panel<kVectors>(p, to, kWhole);
+  } else if constexpr (kLanes > 1) {
+    multiply_panel<kVectors>(p, to, Part{in_last});
+  }
+}
+
+}  // namespace
+
+void multiply(const Product& product, const Destination& to) { multiply_columns<kPanelVectors>(product, to); }
+
+Index tile_rows(Index columns) { return most_rows(divide_up(columns, kLanes)); }
+
+Machine machine() {
+  const char* name = kLanes == 16 ? "AVX-512" : HWY_ARCH_ARM_A64 ? "NEON" : hwy::TargetName(HWY_TARGET);
+  return {name, kLanes, kPanelVectors * kLanes};
+}
+
+}  // namespace tempra::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tempra::cpu::simd {
+
+HWY_EXPORT(multiply);
+HWY_EXPORT(tile_rows);
+HWY_EXPORT(machine);
+
+void multiply(const Product& product, const Destination& to) { HWY_DYNAMIC_DISPATCH(multiply)(product, to); }
+Index tile_rows(Index columns) { return HWY_DYNAMIC_DISPATCH(tile_rows)(columns); }
+Machine machine() { return HWY_DYNAMIC_DISPATCH(machine)(); }
+
+void limit_to(std::string_view instruction_set) {
+  // Better targets have lower bits.
+  const std::int64_t best = instruction_set == "avx512"     ? 1
+                            : instruction_set == "avx2"     ? HWY_AVX2
+                            : instruction_set == "baseline" ? HWY_STATIC_TARGET
+                                                            : 0;
+  if (best == 0) fail("TEMPRA_CPU_ISA is \"{}\". Set it to avx512, avx2 or baseline.", instruction_set);
+  hwy::DisableTargets(best - 1);
+}
+
+}  // namespace tempra::cpu::simd
+#endif

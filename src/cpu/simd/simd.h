@@ -1,0 +1,150 @@
+#pragma once
+
+#include <array>
+#include <limits>
+#include <string_view>
+
+#include "cpu/index.h"
+#include "ir/expr.h"
+
+// The vector routines. Each is compiled for every instruction set, and runs on the best that the CPU has.
+// They know nothing of steps, views or threads, and touch no element beyond those that they are given.
+namespace tempra::cpu::simd {
+
+struct Machine {
+  /// "AVX2".
+  std::string_view name;
+  /// The floats in a vector.
+  Index lanes;
+  /// The columns of a full panel of packed weights.
+  Index panel_width;
+};
+Machine machine();
+
+/// Rules out the instruction sets above "avx512", "avx2" or "baseline", for the whole process.
+void limit_to(std::string_view instruction_set);
+
+/// Where rows of results go, and what is done to them while they are still in registers:
+/// clamp(result + bias + residual, low, high).
+struct Destination {
+  float* data = nullptr;
+  Index stride = 0;
+  /// One for each column, or null.
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  Index residual_stride = 0;
+  bool clamps = false;
+  float low = -std::numeric_limits<float>::infinity(), high = std::numeric_limits<float>::infinity();
+
+  /// The same from a later row and column on.
+  Destination from(Index row, Index column) const {
+    Destination moved = *this;
+    moved.data += row * stride + column;
+    if (bias != nullptr) moved.bias += column;
+    if (residual != nullptr) moved.residual += row * residual_stride + column;
+    return moved;
+  }
+};
+
+// gemm.cpp
+
+/// A matrix times one panel. Element (m, k) of the matrix is a[row_offsets[m] + depth_offsets[k]], which
+/// covers the windows of a convolution as well as any strides.
+struct Product {
+  const float* a;
+  const Index *row_offsets, *depth_offsets;
+  /// [depth, columns rounded up to whole vectors]
+  const float* panel;
+  Index rows, depth, columns;
+  /// The panel to fetch into the cache meanwhile, or null.
+  const float* next = nullptr;
+  /// Whether this adds to partial sums at the destination, and whether it leaves such sums there.
+  bool resumes = false, suspends = false;
+};
+void multiply(const Product& product, const Destination& to);
+/// The rows that one register tile has, for a panel of this many columns.
+Index tile_rows(Index columns);
+
+// taps.cpp
+
+enum class Fold : std::uint8_t { Sum, Max, Min, Product };
+
+/// A window that slides over pixels and keeps channels apart. Tap t of pixel p starts at
+/// input[p * step + offsets[t]], and its weights at weights[weight_offsets[t]].
+struct Taps {
+  const float *input, *weights;
+  const Index *offsets, *weight_offsets;
+  Index count, step, pixels, channels;
+};
+/// The weights of a tap are padded to whole vectors.
+void depthwise(const Taps& taps, const Destination& to);
+/// By Sum or Max.
+void pool(Fold fold, const Taps& taps, const Destination& to);
+
+// winograd.cpp: F(m x m, 3 x 3) for m = 2 or 4, on patches of (m + 2) x (m + 2) pixels.
+
+/// Row `i` of the matrix that transforms three taps.
+std::array<double, 3> winograd_filter(int m, int i);
+/// Sums of squares over all channels.
+struct Energies {
+  float patch, least_probe;
+};
+/// Transforms the patch with these pixels, and writes position i of it to to[i * stride]. There is at least
+/// a vector of channels.
+Energies winograd_input(int m, const float* const* pixels, const std::array<const float*, 4>& probes,
+                        Index channels, float* to, Index stride);
+
+/// The products for a row of tiles: position i of tile t starts at data[i * stride + t * tile_stride].
+struct WinogradProducts {
+  const float* data;
+  Index stride, tile_stride;
+  /// How much of the tiles lies inside the picture.
+  Index lines, pixels, columns;
+};
+/// There is a destination for each line.
+void winograd_output(int m, const WinogradProducts& products, const Destination* to);
+
+// elementwise.cpp
+
+/// Computes `count` results from as many elements of each operand. The results overlap no operand.
+using Loop = void (*)(void* results, const void* const* operands, Index count);
+/// The loop of an opcode on F32, or null if there is no vector form.
+Loop float_loop(ir::Opcode opcode);
+
+/// Common runs of F32 opcodes, done in one pass with the same rounding.
+enum class Compound : std::uint8_t {
+  Clamp,        ///< min(max(a, b), c), where b and c are not NaN
+  IfLess,       ///< a < b ? c : d
+  IfLessEqual,  ///< a <= b ? c : d
+};
+Loop compound_loop(Compound compound);
+
+// copy.cpp
+
+/// Element (i, j) is at `data` plus i * row + j * column elements.
+struct Strided {
+  void* data;
+  Index row, column;
+};
+/// Copies rows x columns elements of `size` bytes.
+void copy(Strided to, Strided from, Index rows, Index columns, std::size_t size);
+
+// rows.cpp
+
+/// to = softmax(scale * x + bias). `bias` may be null, and `to` may be `x`.
+void softmax(float* to, const float* x, Index count, float scale, const float* bias);
+void log_softmax(float* to, const float* x, Index count);
+float fold_row(Fold fold, const float* x, Index count);
+/// Folds `rows` rows of `count` into one.
+void fold_rows(Fold fold, float* to, const float* x, Index stride, Index rows, Index count);
+/// The sum of (x - mean)^2.
+float squares(const float* x, Index count, float mean);
+/// The same for each column, about its own mean.
+void column_squares(float* to, const float* x, Index stride, Index rows, Index count, const float* means);
+/// to = (x - mean) * scale
+void standardize(float* to, const float* x, Index count, float mean, float scale);
+void standardize_columns(float* to, const float* x, Index count, const float* means, const float* scales);
+/// to[i] = sum over t of weights[t] * x[offsets[t] + i]
+void blend(float* to, const float* x, const Index* offsets, const float* weights, Index terms, Index count);
+
+}  // namespace tempra::cpu::simd
