@@ -1,0 +1,99 @@
+"""Tempra and PyTorch on an NVIDIA GPU, in fp16, each replayed as a CUDA graph."""
+
+import argparse
+import statistics
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import models
+import torch
+from workload import Arrays, Measurement, Workload, failure, relative_error
+
+import tempra
+
+TOLERANCE = 1e-2
+REPLAYS = 20
+SAMPLES = 15
+
+Call = Callable[[], Any]
+
+
+def to_device(workload: Workload) -> dict[str, torch.Tensor]:
+    tensors = {name: torch.from_numpy(value).cuda() for name, value in workload.inputs.items()}
+    return {name: x.half() if x.dtype == torch.float32 else x for name, x in tensors.items()}
+
+
+def open_tempra(workload: Workload) -> Call:
+    engine = tempra.build(workload.path, "cuda", "fp16", workload.shapes, io_types="float16")
+    inputs = to_device(workload)
+    return lambda: list(engine.run(inputs).values())
+
+
+def open_torch(workload: Workload, mode: str | None) -> Call:
+    """`mode` is that of torch.compile, or None for eager PyTorch."""
+    import torch._inductor.config
+
+    torch.backends.cudnn.benchmark = True
+    torch._inductor.config.freezing = True
+    module = models.make_module(workload.name).cuda().half()
+    (x,) = to_device(workload).values()
+    if x.dim() == 4:
+        module = module.to(memory_format=torch.channels_last)
+        x = x.contiguous(memory_format=torch.channels_last)
+    if mode is not None:
+        torch.compiler.reset()
+        module = torch.compile(module, mode=mode, dynamic=False)
+    return lambda: [module(x)]
+
+
+def time_replays(replay: Call) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    samples = []
+    for _ in range(SAMPLES):
+        start.record()
+        for _ in range(REPLAYS):
+            replay()
+        end.record()
+        end.synchronize()
+        samples.append(start.elapsed_time(end) / REPLAYS)
+    return statistics.median(samples)
+
+
+def measure_call(call: Call, expected: Arrays, captures: bool, rounds: int) -> Measurement:
+    stream = torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            outputs = call()
+    torch.cuda.synchronize()
+    replay = call
+    if captures:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=stream):
+            outputs = call()
+        replay = graph.replay
+    # Runs spread widely, so each engine's best round counts.
+    milliseconds = min(time_replays(replay) for _ in range(rounds))
+    error = relative_error([output.cpu().numpy() for output in outputs], expected)
+    return Measurement(milliseconds, error, "" if captures else "called, not replayed")
+
+
+def measure(workload: Workload, expected: Arrays, options: argparse.Namespace) -> dict[str, Measurement]:
+    engines: dict[str, Callable[[Workload], Call]] = {"tempra": open_tempra}
+    if workload.has_module:
+        engines["eager"] = partial(open_torch, mode=None)
+        if not options.no_compile:
+            engines["compile"] = partial(open_torch, mode="default")
+        if options.max_autotune:
+            engines["max-autotune"] = partial(open_torch, mode="max-autotune-no-cudagraphs")
+    # A graph cannot hold a run in which the host reads a size, as it may in any file.
+    captures = workload.has_module and not models.MODELS[workload.name].reads_sizes
+    results = {}
+    for name, open_engine in engines.items():
+        try:
+            with torch.no_grad():
+                results[name] = measure_call(open_engine(workload), expected, captures, options.rounds)
+        except Exception as problem:
+            results[name] = failure(problem)
+    return results
