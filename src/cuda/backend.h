@@ -16,4 +16,8 @@ std::optional<std::string> why_cannot_compile();
 
 std::unique_ptr<plan::Backend> make_backend(int index, plan::BackendOptions options);
 
+/// A back end that only compiles, for a GPU of this architecture (90 is sm_90) that need not be there. Its
+/// programs cannot run.
+std::unique_ptr<plan::Backend> make_offline_backend(int architecture, plan::BackendOptions options);
+
 }  // namespace tempra::cuda

@@ -1,0 +1,88 @@
+#include <cmath>
+
+#include "core/dtype.h"
+#include "cuda/generate/families.h"
+#include "cuda/generate/product.h"
+#include "cuda/generate/scalar_source.h"
+#include "cuda/generate/writer.h"
+
+namespace tempra::cuda {
+namespace {
+
+struct Problem {
+  explicit Problem(const plan::Step& step) {
+    const Dims &q = step.operands[0].type.shape, &v = step.operands[2].type.shape;
+    batches = product(q, 0, q.size() - 2);
+    queries = q[q.size() - 2];
+    keys = v[v.size() - 2];
+    key_length = q.back().value();
+    value_length = v.back().value();
+  }
+
+  Dim batches, queries, keys;
+  std::int64_t key_length, value_length;
+};
+
+struct Tiling {
+  int warps, keys, stages;
+
+  int shared_bytes(const Problem& p) const {
+    const auto pitch = [](std::int64_t length) { return static_cast<int>(round_up(length, 16)) * 2 + 16; };
+    return warps * 16 * pitch(p.key_length) + stages * keys * (pitch(p.key_length) + pitch(p.value_length));
+  }
+  Dim blocks(const Problem& p) const { return p.batches * ceil_div(p.queries, warps * 16); }
+};
+
+Recipe attention(Site site, const Problem& p, Tiling tiling) {
+  const plan::Step& step = site.job.step;
+  Writer writer(site.work, "attention", tiling.warps * 32);
+  writer.alias("Element", stored_type(element_for(step.precision)));
+  writer.constant("kKeyLength", p.key_length);
+  writer.constant("kValueLength", p.value_length);
+  writer.constant("kKeys", tiling.keys);
+  writer.constant("kStages", tiling.stages);
+  writer.flag("kBiased", step.operands.size() > 3);
+  writer.length("queries", p.queries);
+  writer.length("keys", p.keys);
+  writer.text(fmt::format("TEMPRA_INLINE float scale() {{ return {}; }}\n",
+                          float_literal(std::get<ir::Attention>(*step.op).scale)));
+  writer.accessor("Queries", step.operands[0], {p.key_length, p.queries, p.batches});
+  writer.accessor("Keys", step.operands[1], {p.key_length, p.keys, p.batches});
+  writer.accessor("Values", step.operands[2], {p.value_length, p.keys, p.batches});
+  if (step.operands.size() > 3) {
+    writer.accessor("Bias", step.operands[3], {p.keys, p.queries, p.batches});
+  } else {
+    writer.alias("Bias", "Keys");
+  }
+  writer.epilogue(step, {p.value_length, p.batches * p.queries});
+  return {{writer.finish(tiling.blocks(p), tiling.shared_bytes(p))}};
+}
+
+}  // namespace
+
+Candidates attention_kernels(Site site) {
+  const Problem p(site.job.step);
+  Candidates all;
+  for (const int warps : {2, 4, 8}) {
+    for (const int keys : {32, 64, 128}) {
+      const std::int64_t steps = ceil_div(p.keys, keys).upper_bound();
+      const Tiling tiling{warps, keys, static_cast<int>(steps <= 4 ? std::max<std::int64_t>(steps, 1) : 2)};
+      if (tiling.shared_bytes(p) > site.gpu.shared_bytes ||
+          (keys == 128 && (p.value_length > 64 || steps > 2)))
+        continue;
+      const auto cost = [=](const Sizes& sizes) {
+        const double rounds = std::ceil(estimate(tiling.blocks(p), sizes) / site.gpu.multiprocessors);
+        const double per_step =
+            150 + keys * static_cast<double>(p.key_length + p.value_length) * (0.06 + 0.06 / warps);
+        const double cycles =
+            std::ceil(estimate(p.keys, sizes) / keys) * per_step * (1 + rounds * std::max(warps, 4) / 4);
+        return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond;
+      };
+      all.push_back({fmt::format("attention {}x{}", warps * 16, keys),
+                     [=] { return attention(site, p, tiling); }, cost});
+    }
+  }
+  return all;
+}
+
+}  // namespace tempra::cuda

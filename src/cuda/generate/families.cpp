@@ -1,0 +1,31 @@
+#include "cuda/generate/families.h"
+
+#include "core/error.h"
+#include "cuda/generate/product.h"
+
+namespace tempra::cuda {
+
+Candidates candidates_for(Site site) {
+  const plan::Step& step = site.job.step;
+  if (!step.op) return map_kernels(site);
+  if (Product::of(step, site.work.buffers)) {
+    Candidates all = site.gpu.has_wgmma() ? hopper_product_kernels(site) : Candidates{};
+    if (site.job.partner) return all;
+    for (Candidate& candidate : portable_product_kernels(site)) all.push_back(std::move(candidate));
+    return all;
+  }
+  const ir::Node node{*step.op};
+  if (node.is<ir::Conv, ir::Window>()) return window_kernels(site);
+  if (node.is<ir::Reduce, ir::ArgReduce, ir::Softmax, ir::Normalize>()) return reduction_kernels(site);
+  if (node.is<ir::Attention>()) return attention_kernels(site);
+  if (node.is<ir::Gather>()) return gather_kernels(site);
+  if (node.is<ir::Resample>()) return resample_kernels(site);
+  if (node.is<ir::Scatter>()) return scatter_kernels(site);
+  if (node.is<ir::Cumulate>()) return cumulate_kernels(site);
+  if (node.is<ir::TopK>()) return top_k_kernels(site);
+  if (node.is<ir::Suppress>()) return suppress_kernels(site);
+  ensure(node.is<ir::Recurrent>(), "a primitive has no GPU kernel");
+  return recurrent_kernels(site);
+}
+
+}  // namespace tempra::cuda

@@ -1,0 +1,236 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/dtype.h"
+#include "cuda/generate/families.h"
+#include "cuda/generate/hopper_term.h"
+
+namespace tempra::cuda {
+namespace {
+
+constexpr int kBarrierBytes = 1024;
+
+struct Problem {
+  Term first;
+  std::optional<Term> second;
+
+  int blocks() const { return first.blocks + (second ? second->blocks : 0); }
+  int slices() const { return std::max(first.slices, second ? second->slices : 0); }
+};
+
+// One wgmma: the arithmetic, or reading its operands from shared memory.
+double wgmma_cycles(int columns) { return std::max(columns / 2.0, 18 + columns / 4.0); }
+
+// The cycles of one warpgroup's epilogue on 64 rows.
+double epilogue_cycles(const plan::Step& step, int columns) {
+  return 100 + columns / 2.0 * (2 + static_cast<double>(step.epilogue.code.size()));
+}
+
+// The constants of hopper_product.cuh.
+struct Tiling {
+  int groups, tiles_down, columns, teams = 1, split = 1, pair = 1;
+  bool persistent = false;
+  int stages = 0;
+
+  int rows() const { return groups * tiles_down * 64; }
+  int stage_bytes() const { return (rows() + columns) * 128; }
+  int threads() const {
+    return groups * teams * 128 + (groups * teams > 1 && tiles_down * columns > 128 ? 128 : 32);
+  }
+  int parcel_bytes() const {
+    const int run = columns % 32 == 0 ? 8 : 4;
+    return split == 1 ? 0 : static_cast<int>(round_up(rows() * columns / 32 / run, split)) * 32 * run * 4;
+  }
+  int shared_bytes() const { return stages * stage_bytes() + parcel_bytes() + kBarrierBytes; }
+  Dim tiles(const Term& term) const {
+    return ceil_div(term.product.rows, rows() * pair) * ceil_div(term.columns, columns);
+  }
+  Dim blocks(const Term& term, const Gpu& gpu) const {
+    return (persistent ? min(tiles(term), gpu.multiprocessors / pair) : tiles(term)) * (split * pair);
+  }
+  std::string label() const {
+    return fmt::format("wgmma {}x{}{}{}{}{} stages {}", rows(), columns, teams > 1 ? " in turns" : "",
+                       pair > 1 ? " paired" : "", persistent ? " persistent" : "",
+                       split > 1 ? fmt::format(" split {}", split) : "", stages);
+  }
+};
+
+Recipe make(Site site, const Problem& problem, Tiling t) {
+  Writer writer(site.work, "hopper_product", t.threads());
+  problem.first.write_common(writer, site.job.step, t.tiles_down, t.columns);
+  problem.first.write(writer, "First", problem.first.map_of_rows(t.rows()), t.columns);
+  if (problem.second) {
+    problem.second->write(writer, "Second", problem.second->map_of_rows(t.rows()), t.columns);
+  } else {
+    writer.text("struct Second : First { static constexpr int kBlocks = 0; };\n");
+  }
+  writer.constant("kSlices", problem.slices());
+  writer.constant("kGroups", t.groups);
+  writer.constant("kTeams", t.teams);
+  writer.constant("kSplit", t.split);
+  writer.constant("kPair", t.pair);
+  writer.constant("kStages", t.stages);
+  writer.flag("kPersistent", t.persistent);
+  writer.cluster(t.split * t.pair);
+  return {
+      {writer.finish(t.blocks(problem.first, site.gpu), t.shared_bytes(), problem.first.product.rows + 512)}};
+}
+
+double cost(Site site, const Problem& problem, Tiling t, const Sizes& sizes) {
+  const double steps = std::ceil(static_cast<double>(problem.blocks()) / t.split);
+  const double usable = t.split > 2 ? site.gpu.multiprocessors * 0.97 : site.gpu.multiprocessors;
+  const double rounds = std::ceil(estimate(t.tiles(problem.first), sizes) * t.split * t.pair / usable);
+  const double resident = t.persistent
+                              ? 1
+                              : std::min({rounds, std::floor(228 * 1024.0 / (t.shared_bytes() + 1024)),
+                                          t.groups == 1 ? 4.0 : 2.0});
+  const double math = t.rows() / 64.0 * problem.slices() * wgmma_cycles(t.columns);
+  const double loading =
+      (t.rows() * 2.6 + t.columns * (steps <= t.stages && rounds == 1 ? 0.5 : 2.6) / t.pair);
+  const double latency =
+      steps * (t.persistent ? rounds : 1) > t.stages ? 1100.0 / (t.stages - 1) / resident : 0;
+  const double multiplying = steps * std::max({math + 15, loading, latency, 110 / resident});
+  const double ending =
+      epilogue_cycles(site.job.step, t.columns) * t.tiles_down * (0.7 + 0.3 * t.groups) / t.split;
+  const double exchange = t.split > 1 ? 450 + t.rows() * t.columns * 0.12 : 0;
+  double cycles = 0;
+  if (t.teams > 1) {
+    cycles = rounds * std::max(multiplying, (multiplying + ending * 1.5) / 2) + ending;
+  } else if (t.persistent) {
+    cycles = rounds * (multiplying + ending);
+  } else {
+    cycles = rounds * multiplying + std::ceil(rounds / resident) * (ending + exchange + 1100) - 1100;
+  }
+  // A block that fills shared memory keeps the next kernel from starting early.
+  return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond +
+         0.5 * t.shared_bytes() * resident / site.gpu.shared_bytes;
+}
+
+std::vector<Tiling> tilings_for(const Problem& problem, const Gpu& gpu) {
+  std::vector<Tiling> all;
+  const auto offer = [&](Tiling t, int budget) {
+    const int steps = static_cast<int>(round_up(problem.blocks(), t.split)) / t.split;
+    t.stages = std::min(
+        {(budget - t.parcel_bytes() - kBarrierBytes) / t.stage_bytes(), t.persistent ? 12 : steps, 24});
+    const bool again = !all.empty() && all.back().label() == t.label();
+    if (problem.first.takes_width(t.columns) && t.stages >= (t.persistent ? 3 : std::min(steps, 3)) && !again)
+      all.push_back(t);
+  };
+  for (const int groups : {1, 2}) {
+    for (const int columns : {16, 32, 64, 96, 128}) {
+      for (const int split : {1, 2, 3, 4, 6, 8}) {
+        const Tiling t{groups, 1, columns, 1, split};
+        if (split > 1 && (split * 2 > problem.blocks() ||
+                          t.tiles(problem.first).lower_bound() * split > 2 * gpu.multiprocessors + 8))
+          continue;
+        for (const int budget : {56 * 1024, 112 * 1024, gpu.shared_bytes}) offer(t, budget);
+      }
+    }
+  }
+  // clang-format off
+  constexpr Tiling kPersistent[] = {
+      {1, 1, 16, 2}, {1, 1, 32, 2}, {1, 1, 64, 2}, {1, 1, 128, 2}, {1, 1, 192, 2}, {1, 1, 256, 2},
+      {1, 2, 16, 2}, {1, 2, 32, 2}, {1, 2, 64, 2}, {1, 2, 96, 2},  {1, 2, 128, 2},
+      {2, 1, 128},   {2, 1, 192},   {2, 1, 256},   {2, 2, 64},     {2, 2, 96},     {2, 2, 128},
+  };
+  // clang-format on
+  for (Tiling t : kPersistent) {
+    t.persistent = true;
+    if (t.tiles(problem.first).upper_bound() < gpu.multiprocessors / 3) continue;
+    offer(t, gpu.shared_bytes);
+    t.pair = 2;
+    if (t.columns >= 96 && problem.blocks() >= 4) offer(t, gpu.shared_bytes);
+  }
+  return all;
+}
+
+// The constants of hopper_halo.cuh.
+struct Patches {
+  int groups, tiles_down, columns, stages;
+
+  int halo(const Term& term, int axis) const {
+    const ir::Sliding& sliding = *term.product.sliding;
+    return (axis == 0 ? tiles_down * 8 : 8) +
+           static_cast<int>((sliding.taps[axis] - 1) * sliding.dilations[axis]);
+  }
+  std::int64_t shared_bytes(const Term& term) const {
+    return std::int64_t{term.blocks} * columns * 128 + kBarrierBytes +
+           groups * stages * term.blocks_per_tap * round_up(halo(term, 0) * halo(term, 1) * 128, 1024);
+  }
+  Dim count(const Term& term) const {
+    const Dims& out = term.product.result.shape;
+    return out[0] * ceil_div(out[1], tiles_down * 8) * ceil_div(out[2], 8);
+  }
+  std::int64_t across(const Term& term) const { return round_up(term.columns, columns) / columns; }
+  Dim blocks_down(const Term& term, const Gpu& gpu) const {
+    return min(count(term), std::max<std::int64_t>(1, gpu.multiprocessors / across(term)));
+  }
+};
+
+Recipe make(Site site, const Term& term, Patches t) {
+  Writer writer(site.work, "hopper_halo", t.groups * 128);
+  term.write_common(writer, site.job.step, t.tiles_down, t.columns);
+  term.write(writer, "First", term.map_of_patch(t.halo(term, 1), t.halo(term, 0)), t.columns);
+  writer.constant("kSlices", term.slices);
+  writer.constant("kStages", t.stages);
+  return {{writer.finish(t.blocks_down(term, site.gpu) * t.across(term),
+                         static_cast<int>(t.shared_bytes(term)), term.product.rows + 512)}};
+}
+
+double cost(Site site, const Term& term, Patches t, const Sizes& sizes) {
+  const double each =
+      std::ceil(estimate(t.count(term), sizes) / estimate(t.blocks_down(term, site.gpu), sizes));
+  const double math = t.tiles_down * term.blocks * term.slices * wgmma_cycles(t.columns);
+  const double loading = t.halo(term, 0) * t.halo(term, 1) * term.blocks_per_tap * 2.6;
+  const double ending = epilogue_cycles(site.job.step, t.columns) * t.tiles_down;
+  const double alone = math + ending + (t.stages == 1 && each > t.groups ? 900 : 100);
+  const double cycles =
+      loading + std::max(each * std::max(math, loading) + ending, std::ceil(each / t.groups) * alone);
+  return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond +
+         0.5 * static_cast<double>(t.shared_bytes(term)) / site.gpu.shared_bytes;
+}
+
+void add_halo_candidates(Site site, const Term& term, Candidates& all) {
+  const std::optional<ir::Sliding>& sliding = term.product.sliding;
+  if (!sliding || sliding->strides != std::vector<std::int64_t>{1, 1} || term.product.taps == 1) return;
+  for (const int columns : {16, 32, 64, 128}) {
+    for (const auto& [groups, tiles_down, stages] : {std::array{1, 1, 1},
+                                                     {2, 1, 1},
+                                                     {2, 1, 2},
+                                                     {3, 1, 1},
+                                                     {3, 1, 2},
+                                                     {4, 1, 2},
+                                                     {2, 2, 2},
+                                                     {3, 2, 2},
+                                                     {4, 2, 1}}) {
+      const Patches t{groups, tiles_down, columns, stages};
+      const bool idle =
+          (groups * stages - 1) * t.blocks_down(term, site.gpu).upper_bound() >= t.count(term).upper_bound();
+      if (!term.takes_width(columns) || t.shared_bytes(term) > site.gpu.shared_bytes ||
+          tiles_down * columns * groups > 384 || idle)
+        continue;
+      all.push_back({fmt::format("halo {}x{} groups {} stages {}", tiles_down * 64, columns, groups, stages),
+                     [=] { return make(site, term, t); },
+                     [=](const Sizes& sizes) { return cost(site, term, t, sizes); }, false});
+    }
+  }
+}
+
+}  // namespace
+
+Candidates hopper_product_kernels(Site site) {
+  const std::optional<Term> first = Term::of(site.job.step, site.work);
+  if (!first) return {};
+  const auto problem = std::make_shared<const Problem>(
+      Problem{*first, site.job.partner ? Term::of(*site.job.partner, site.work) : std::nullopt});
+  Candidates all;
+  for (const Tiling& t : tilings_for(*problem, site.gpu)) {
+    all.push_back({t.label(), [=] { return make(site, *problem, t); },
+                   [=](const Sizes& sizes) { return cost(site, *problem, t, sizes); },
+                   problem->second && t.split == 1 && !t.persistent});
+  }
+  if (!problem->second) add_halo_candidates(site, *first, all);
+  return all;
+}
+
+}  // namespace tempra::cuda

@@ -1,0 +1,231 @@
+#include "cuda/generate/jobs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/dtype.h"
+#include "cuda/generate/product.h"
+
+namespace tempra::cuda {
+namespace {
+
+using plan::Access;
+using plan::Buffer;
+using plan::Step;
+using plan::View;
+
+template <class... Ops>
+bool is(const Step& step) {
+  return step.op && (std::holds_alternative<Ops>(*step.op) || ...);
+}
+bool multiplies(const Step& step) { return is<ir::Conv, ir::MatMul, ir::Attention>(step); }
+
+bool overflows_half(const Buffer& buffer) {
+  if (buffer.kind != Buffer::Kind::Constant || buffer.dtype != DType::F32) return false;
+  int beyond = 0;
+  for (const float value : buffer.constant.values<float>())
+    beyond |= static_cast<int>(std::fabs(value) > 65504.0F);
+  return beyond != 0;
+}
+
+// Shallow products gain nothing from tensor cores, and are where models transform coordinates.
+void settle_precision(Step& step, const std::vector<Buffer>& buffers, const Gpu& gpu) {
+  if (!is<ir::Conv, ir::MatMul>(step)) return;
+  const bool shallow = is<ir::MatMul>(step) && step.operands[0].type.shape.back().upper_bound() <= 8;
+  const bool lacking = gpu.architecture < 80 && step.precision != Precision::FP16;
+  const auto overflows = [&](const Access& operand) { return overflows_half(buffers[operand.buffer]); };
+  if (shallow || lacking || step.results[0].dtype != DType::F32 ||
+      (step.precision == Precision::FP16 && std::ranges::any_of(step.operands, overflows))) {
+    step.precision = Precision::FP32;
+  }
+}
+
+// A temporary is kept in 16 bits only if a product would round it to that anyway, directly or after pooling
+// or moving it, and no product wants it wider. So masks, sums of squares and box arithmetic stay in fp32.
+void narrow_storage(plan::Schedule& schedule) {
+  std::vector<std::optional<DType>> wanted(schedule.buffers.size());
+  const auto want = [&](int buffer, DType type) {
+    wanted[buffer] = wanted[buffer].value_or(type) == type ? type : DType::F32;
+  };
+  const auto type_of = [&](int buffer) {
+    const Buffer& it = schedule.buffers[buffer];
+    return it.kind == Buffer::Kind::Temporary && it.dtype == DType::F32 ? wanted[buffer].value_or(DType::F32)
+                                                                        : it.dtype;
+  };
+  for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
+    if (multiplies(*step)) {
+      for (std::size_t i = 0; i < std::min<std::size_t>(step->operands.size(), 3); ++i)
+        want(step->operands[i].buffer, element_for(step->precision));
+    } else if (step->epilogue.is_identity() &&
+               (!step->op || is<ir::Gather, ir::Resample, ir::Window>(*step))) {
+      const DType stored = type_of(step->stores[0].buffer);
+      if (is_half(stored)) want((step->op ? step->operands : step->extras)[0].buffer, stored);
+    }
+  }
+  for (int i = 0; i < std::ssize(schedule.buffers); ++i) schedule.buffers[i].dtype = type_of(i);
+}
+
+// Adds a job that copies `from` into a new buffer with rows of `pitch` elements.
+Access staged(Work& work, const Step& reader, const Access& from, DType type, const Dims& shape,
+              const Dim& pitch) {
+  Dims padded = shape;
+  padded.back() = pitch;
+  Access to{{from.type.dtype, shape}, static_cast<int>(work.buffers.size()), View::dense(padded)};
+  to.view.shape = shape;
+  work.buffers.push_back({Buffer::Kind::Temporary, type, product(padded)});
+  Step copy{.epilogue = ir::Expr::identity(from.type.dtype),
+            .extras = {from},
+            .stores = {to},
+            .origins = reader.origins};
+  copy.origins.resize(std::min<std::size_t>(copy.origins.size(), 1));
+  work.jobs.push_back({std::move(copy)});
+  return to;
+}
+
+// Windows of a thin input that tile it exactly are only another view of it, and so a plain matrix.
+void unfold_patches(Work& work, Step& step, const Product& p) {
+  const std::size_t axes = p.sliding->taps.size();
+  const View& image = p.a.view;
+  View patches{{image.shape[0]}, {image.strides[0]}, image.offset};
+  std::vector<int> channels_first{0, static_cast<int>(axes) + 1};
+  for (std::size_t i = 0; i < axes; ++i) {
+    const Dim covered = p.result.shape[i + 1] * p.sliding->taps[i];
+    if (p.sliding->strides[i] != p.sliding->taps[i] || p.sliding->dilations[i] != 1 ||
+        p.sliding->pads[i] != 0 || min(covered, image.shape[i + 1]) != covered) {
+      return;
+    }
+    patches.shape.push_back(p.result.shape[i + 1]);
+    patches.strides.push_back(image.strides[i + 1] * p.sliding->strides[i]);
+    channels_first.push_back(static_cast<int>(i) + 1);
+  }
+  const std::optional<View> weights = permuted(p.b, channels_first).view.reshaped({p.columns, p.depth});
+  if (!weights) return;
+  for (std::size_t i = 1; i < channels_first.size(); ++i) {
+    patches.shape.push_back(p.b.type.shape[channels_first[i]]);
+    patches.strides.push_back(image.strides[channels_first[i]]);
+  }
+  Dims shape = p.result.shape;
+  shape.back() = p.depth;
+  const Access rows = staged(work, step, {{DType::F32, shape}, p.a.buffer, patches}, p.element, shape,
+                             round_up(p.depth.value(), 8));
+  step.op = ir::MatMul{};
+  step.operands = {rows, permuted({{DType::F32, weights->shape}, p.b.buffer, *weights}, {1, 0})};
+}
+
+void stage_operand(Work& work, Step& step, const Gpu& gpu) {
+  constexpr std::int64_t kWorthACopy = 4 << 20;  // multiplications
+  const std::optional<Product> p = Product::of(step, work.buffers);
+  if (!p || !p->packable || p->precision == Precision::FP32 ||
+      (p->rows * p->columns * p->depth * p->batches).upper_bound() < kWorthACopy)
+    return;
+  const Dim width = p->a.type.shape.back();
+  if (width.value() < 16) {
+    if (p->sliding && p->batches == 1 && p->depth.value() >= 128) unfold_patches(work, step, *p);
+  } else if (!p->is_streamable(work.buffers) &&
+             (divides(8, width) || (gpu.has_wgmma() && p->hopper_groups()))) {
+    step.operands[0] = staged(work, step, p->a, p->element, p->a.type.shape, round_up(width.value(), 8));
+  }
+}
+
+// The largest sum that input `number` enters, through additions whose results are used for nothing else.
+int sum_around(const ir::Expr& expr, int number) {
+  const auto input = std::ranges::find_if(expr.code, [&](const ir::Instruction& it) {
+    return it.opcode == ir::Opcode::Input && it.args[0] == number;
+  });
+  for (int at = static_cast<int>(input - expr.code.begin());;) {
+    int uses = static_cast<int>(std::ranges::count(expr.results, at)), user = -1;
+    for (int i = at + 1; i < std::ssize(expr.code); ++i) {
+      for (int k = 0; k < info(expr.code[i].opcode).arity; ++k) {
+        if (expr.code[i].args[k] == at) ++uses, user = i;
+      }
+    }
+    if (uses != 1 || user < 0 || expr.code[user].opcode != ir::Opcode::Add)
+      return input == expr.code.end() ? -1 - number : at;
+    at = user;
+  }
+}
+
+// Makes `other` the partner of a job whose extra number `extra` was its result.
+void absorb(Job& job, int extra, Step other) {
+  Step& step = job.step;
+  ir::Expr expr;
+  std::vector<Access> extras;
+  const auto take = [&](const Access& access) {
+    extras.push_back(access);
+    return expr.input(static_cast<int>(extras.size()), access.type.dtype);
+  };
+  std::vector<int> theirs{expr.add({ir::Opcode::Constant, DType::F32, {}, -0.0})},
+      ours{expr.input(0, DType::F32)};
+  for (const Access& access : other.extras) theirs.push_back(take(access));
+  for (int i = 0; i < std::ssize(step.extras); ++i) {
+    ours.push_back(i == extra ? expr.inline_call(other.epilogue, theirs)[0] : take(step.extras[i]));
+  }
+  expr.results = expr.inline_call(step.epilogue, ours);
+  step.epilogue = std::move(expr);
+  step.extras = std::move(extras);
+  step.origins.insert(step.origins.begin(), other.origins.begin(), other.origins.end());
+  job.partner = std::move(other);
+}
+
+// The sum of two products is one product whose depth is both of theirs, and needs no memory between them.
+void join_summed_products(Work& work) {
+  std::vector<int> readers(work.buffers.size()), writer(work.buffers.size(), -1);
+  for (int i = 0; i < std::ssize(work.jobs); ++i) {
+    for (const Access* access : work.jobs[i].reads()) ++readers[access->buffer];
+    for (const Access& access : work.jobs[i].step.stores) writer[access.buffer] = i;
+  }
+  const auto joinable = [&](const Job& job) {
+    std::optional<Product> p = job.partner ? std::nullopt : Product::of(job.step, work.buffers);
+    return p && p->batches == 1 && p->hopper_groups() && p->is_streamable(work.buffers) ? p : std::nullopt;
+  };
+  const auto is_whole = [&](const Access& access) {
+    const Buffer& buffer = work.buffers[access.buffer];
+    return buffer.kind == Buffer::Kind::Temporary && access.view.is_dense() &&
+           product(access.view.shape) == buffer.count;
+  };
+  for (Job& job : work.jobs) {
+    const std::optional<Product> ours = joinable(job);
+    for (int i = 0; ours && !job.partner && i < std::ssize(job.step.extras); ++i) {
+      const Access& extra = job.step.extras[i];
+      if (!is_whole(extra) || readers[extra.buffer] != 1) continue;
+      Job& other = work.jobs[writer[extra.buffer]];
+      const std::optional<Product> theirs = joinable(other);
+      if (theirs && theirs->columns == ours->columns && theirs->precision == ours->precision &&
+          other.step.stores.size() == 1 && is_whole(other.step.stores[0]) &&
+          sum_around(other.step.epilogue, 0) == other.step.epilogue.results[0] &&
+          sum_around(job.step.epilogue, 0) == sum_around(job.step.epilogue, i + 1)) {
+        absorb(job, i, std::exchange(other.step, {}));
+      }
+    }
+  }
+  std::erase_if(work.jobs, [](const Job& job) { return job.step.stores.empty(); });
+}
+
+}  // namespace
+
+std::vector<const Access*> Job::reads() const {
+  std::vector<const Access*> list;
+  for (const Access& access : step.operands) list.push_back(&access);
+  for (const Access& access : step.extras) list.push_back(&access);
+  for (std::size_t i = 0; partner && i < partner->operands.size(); ++i) list.push_back(&partner->operands[i]);
+  return list;
+}
+
+Work make_work(plan::Schedule schedule, const Gpu& gpu) {
+  std::erase_if(schedule.steps, [](const Step& step) {
+    return std::ranges::all_of(step.stores,
+                               [](const Access& store) { return product(store.view.shape) == 0; });
+  });
+  for (Step& step : schedule.steps) settle_precision(step, schedule.buffers, gpu);
+  narrow_storage(schedule);
+  Work work{std::move(schedule.buffers)};
+  for (Step& step : schedule.steps) {
+    stage_operand(work, step, gpu);
+    work.jobs.push_back({std::move(step)});
+  }
+  if (gpu.has_wgmma()) join_summed_products(work);
+  return work;
+}
+
+}  // namespace tempra::cuda

@@ -1,0 +1,71 @@
+// The sums of a warp's tile, kTilesDown times 16 rows by kTilesAcross times 8 columns, as mma and wgmma both leave
+// them. A thread has two of each eight columns. Weights are permuted so that those become kRun neighbouring
+// outputs, which lets the epilogue load and store whole vectors straight from registers.
+#pragma once
+
+constexpr int kRun = kTilesAcross % 4 == 0 ? 8 : kTilesAcross % 2 == 0 ? 4 : 2;
+constexpr int kFragments = kTilesDown * 2 * (kTilesAcross * 2 / kRun);
+
+using Sums = Result[kTilesDown][kTilesAcross * 4];
+
+// Fragments that share their columns are neighbours, so that they share the loads of a bias.
+struct Fragment {
+  int number;
+
+  constexpr int group() const { return number / (2 * kTilesDown); }
+  constexpr int tile() const { return number / 2 % kTilesDown; }
+  constexpr int half() const { return number % 2; }
+  // Within its 16-row tile, and within the warp's columns.
+  TEMPRA_INLINE int row() const { return half() * 8 + threadIdx.x % 32 / 4; }
+  TEMPRA_INLINE int column() const { return (group() * 4 + threadIdx.x % 4) * kRun; }
+
+  TEMPRA_INLINE void read(const Sums& sums, Result (&values)[kRun]) const {
+    TEMPRA_UNROLL for (int j = 0; j < kRun; ++j) values[j] = sums[tile()][(group() * kRun / 2 + j / 2) * 4 + half() * 2 + j % 2];
+  }
+};
+
+// Where a fragment goes. `at` is always inside the result, so extras can be read without a test of the row.
+struct Target {
+  Place at;
+  int valid;
+  bool exists;
+};
+
+// Runs the epilogue on kCount fragments, with the extras of kAhead of them in flight. Construct it before the
+// sums are ready. `locate` gives the Target of each.
+template <int kCount, class Locate>
+class Finisher {
+  static constexpr int kBudget = sizeof(Sums) > 256 ? 200 : 320;
+  static constexpr int kAhead = greater(1, lesser<int>(kCount, kBudget / sizeof(Extras<kRun>)));
+
+ public:
+  TEMPRA_INLINE Finisher(const Params& p, Locate locate) : locate_(locate) {
+    TEMPRA_UNROLL for (int i = 0; i < kAhead; ++i) request(p, i);
+  }
+
+  template <class Read>
+  TEMPRA_INLINE void run(const Params& p, Read read) {
+    TEMPRA_UNROLL for (int i = 0; i < kCount; ++i) {
+      const Target target = locate_(i);
+      const Extras<kRun> extras = extras_[i % kAhead];
+      if (i + kAhead < kCount) request(p, i + kAhead);
+      Result values[kRun];
+      read(i, values);
+      finish(p, target.at, values, extras, target.exists ? target.valid : 0);
+    }
+  }
+
+ private:
+  TEMPRA_INLINE void request(const Params& p, int i) {
+    const Target target = locate_(i);
+    extras_[i % kAhead] = fetch_extras<kRun>(p, target.at, target.valid);
+  }
+
+  Locate locate_;
+  Extras<kRun> extras_[kAhead];
+};
+
+template <int kCount, class Locate>
+TEMPRA_INLINE Finisher<kCount, Locate> start_epilogue(const Params& p, Locate locate) {
+  return {p, locate};
+}
