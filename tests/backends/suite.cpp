@@ -7,10 +7,6 @@
 #include "plan/executor.h"
 #include "support/interpreter.h"
 
-namespace tempra::cuda {
-std::unique_ptr<plan::Backend> make_offline_backend(int architecture, plan::BackendOptions options);
-}
-
 namespace tempra::test {
 
 using enum DType;

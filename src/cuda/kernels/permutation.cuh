@@ -1,5 +1,7 @@
 #pragma once
 
+#include "prelude.cuh"
+
 // The output column whose weights go into `slot`, so that each thread of a matrix instruction ends up with `run`
 // neighbouring columns.
 TEMPRA_INLINE int column_in_slot(u32 slot, u32 run) {

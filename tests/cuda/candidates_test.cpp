@@ -1,0 +1,88 @@
+// The tuner may pick any candidate, so each is run here and held to the plainest, and the winner to the
+// reference.
+#include "cuda/backend.h"
+#include "cuda/switches.h"
+#include "support/harness.h"
+#include "support/layers.h"
+
+namespace tempra::test {
+namespace {
+
+using enum Precision;
+
+class EveryCandidate : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (const auto why = cuda::why_unavailable(0)) GTEST_SKIP() << *why;
+  }
+
+  static void check(Precision precision, const Recipe& recipe) {
+    const Switches switches("exhaustive");
+    EXPECT_TRUE(agrees(*cuda::make_backend(0, {}), [&](Case& c) {
+      c.builder.precision = precision;
+      return recipe(c);
+    }));
+  }
+};
+
+Value half_input(Case& c, const Dims& shape) { return cast(c.input(shape, DType::F16), DType::F32); }
+
+TEST_F(EveryCandidate, OfADeepProduct) {
+  check(FP16, [](Case& c) {
+    return Values{relu(linear(c, half_input(c, {77, 1096}), 136) + c.input({77, 136}))};
+  });
+}
+
+TEST_F(EveryCandidate, OfAProductWithManyTiles) {
+  check(FP16, [](Case& c) { return Values{cast(linear(c, half_input(c, {20011, 200}), 264), DType::F16)}; });
+}
+
+TEST_F(EveryCandidate, OfAThinConvolution) {
+  check(FP16, [](Case& c) { return Values{relu(convolve(c, half_input(c, {2, 203, 181, 24}), 40))}; });
+}
+
+TEST_F(EveryCandidate, OfADilatedConvolutionInGroups) {
+  check(BF16, [](Case& c) { return Values{convolve(c, c.input({3, 37, 41, 128}), 128, {3, 1, 2}, 16)}; });
+}
+
+TEST_F(EveryCandidate, OfTwoSummedConvolutions) {
+  check(FP16, [](Case& c) {
+    return Values{convolve(c, half_input(c, {2, 15, 14, 72}), 64) +
+                  convolve(c, half_input(c, {2, 29, 27, 136}), 64, {1, 2})};
+  });
+}
+
+TEST_F(EveryCandidate, OfATf32Convolution) {
+  check(TF32, [](Case& c) { return Values{convolve(c, c.input({1, 21, 19, 40}), 9)}; });
+}
+
+TEST_F(EveryCandidate, OfAnExactConvolution) {
+  check(FP32, [](Case& c) { return Values{conv_layer(c, c.input({2, 19, 23, 17}), 70, {3, 2})}; });
+}
+
+TEST_F(EveryCandidate, OfWindows) {
+  check(FP16, [](Case& c) {
+    const Value x = c.input({2, 23, 29, 24});
+    return Values{convolve(c, x, 24, {7}, 24), convolve(c, x, 24, {3, 2}, 24),
+                  pool(x, ir::Combine::Max, {3, 2})};
+  });
+}
+
+TEST_F(EveryCandidate, OfLines) {
+  check(FP32, [](Case& c) {
+    const Value x = c.input({3, 700, 40});
+    return Values{mean(x, {1}), normalize(x, {1}, 1e-5F), softmax(c.input({5, 3000}), 1),
+                  arg_reduce(x, 1, true)};
+  });
+}
+
+TEST_F(EveryCandidate, OfAttention) {
+  check(FP16, [](Case& c) {
+    const Value q = half_input(c, {3, 70, 40}), k = half_input(c, {3, 197, 40}),
+                v = half_input(c, {3, 197, 40});
+    return Values{matmul(softmax(matmul(q, transpose(k, {0, 2, 1})) + c.input({3, 1, 197}), -1), v)};
+  });
+}
+
+}  // namespace
+}  // namespace tempra::test

@@ -1,0 +1,62 @@
+// Needs NVRTC but no GPU.
+#include <set>
+
+#include "cuda/backend.h"
+#include "cuda/generate/families.h"
+#include "cuda/runtime/nvrtc.h"
+#include "support/harness.h"
+#include "support/layers.h"
+
+namespace tempra::test {
+namespace {
+
+Values one_of_each_family(Case& c) {
+  c.builder.precision = Precision::FP16;
+  const Value image = conv_layer(c, c.input({1, 3, 96, 96}), 64), rows = c.input({4, 48});
+  const Value q = c.input({2, 20, 32}), positions = c.input({6, 2}, DType::I64, 0, 3);
+  const ir::Expr cell = ir::trace_expr({DType::F32, DType::F32, DType::F32},
+                                       [](const Values& in) { return Values{tanh(in[0] + in[1])}; });
+  Values results{
+      conv_layer(c, conv_layer(c, conv_layer(c, relu(image), 64), 64, {}, 64), 128, {1}),
+      matmul(softmax(matmul(q, transpose(q, {0, 2, 1})), -1), q),
+      gather(rows, c.indices({3}, 4), 0),
+      scatter(rows, c.indices({4}, 4), rows, ir::Combine::Sum),
+      resample(rows, {{0, positions, c.input({6, 2})}}),
+      mean(rows, {1}),
+      softmax(rows, 1),
+      cumulate(rows, ir::Combine::Sum, 1),
+      top_k(rows, 5, 1, true)[0],
+      suppress(c.input({1, 9, 4}), c.builder.dims({9}), c.builder.scalar(0.5, DType::F32), c.builder.dim(4)),
+      recurrent(c.input({3, 1, 1, 160}), c.input({1, 1, 160}), {c.weights({1, 160, 160})}, {{0, cell}})[0],
+      exp(c.input({7}))};
+  return results;
+}
+
+class Compiles : public ::testing::TestWithParam<int> {};
+
+TEST_P(Compiles, EveryFamilyOfKernels) {
+  if (const auto why = cuda::why_cannot_compile()) GTEST_SKIP() << *why;
+  const int architecture = GetParam();
+  const auto backend = cuda::make_offline_backend(architecture, {});
+  Case c;
+  const ir::Graph graph = passes::optimize(c.builder.finish(one_of_each_family(c)), backend->target());
+  const cuda::Gpu gpu{"", architecture, 132, (architecture == 90 ? 227 : 64) * 1024};
+  const cuda::Work work = make_work(make_schedule(graph, backend->abilities()), gpu);
+
+  std::set<std::string> families;
+  for (const cuda::Job& job : work.jobs) {
+    for (const cuda::Candidate& candidate : cuda::candidates_for({work, job, gpu})) {
+      const cuda::Kernel kernel = candidate.make().kernels.back();
+      if (!families.insert(kernel.entry).second) continue;
+      EXPECT_EQ(cuda::compile(kernel.source, architecture).substr(1, 3), "ELF") << candidate.label;
+    }
+  }
+  EXPECT_EQ(cuda::compile("#include \"pack.cuh\"", architecture).substr(1, 3), "ELF");
+  EXPECT_EQ(families.size(), architecture == 90 ? 15 : 13) << ::testing::PrintToString(families);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Compiles, ::testing::Values(75, 80, 86, 87, 89, 90, 100, 120),
+                         [](const auto& test) { return "sm_" + std::to_string(test.param); });
+
+}  // namespace
+}  // namespace tempra::test
