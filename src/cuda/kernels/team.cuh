@@ -32,7 +32,7 @@ struct Team {
       TEMPRA_UNROLL for (T& value : values) value = combine(value, shuffle_xor(value, mask));
     }
     if constexpr (kTeam > 1 && kSpan > 32) {
-      static_assert(kApart <= 32);
+      static_assert(kTeam == 1 || kApart <= 32);
       __shared__ T partial[kThreads / 32][kLines][kApart];
       const int warp = threadIdx.x / 32, slot = threadIdx.x % kApart, first_warp = warp / (kSpan / 32) * (kSpan / 32);
       __syncthreads();
