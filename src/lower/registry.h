@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "lower/node.h"
+
+namespace tempra::lower {
+
+/// The newest version of the default operator set whose meaning Tempra knows.
+constexpr int kNewestOpset = 29;
+
+enum class Mode : std::uint8_t {
+  Plain,
+  /// The lowering sees 16-bit floats as float32, and its float32 results are rounded to input 0's type.
+  Widened,
+};
+
+struct Operator {
+  /// Outside the default domain, the domain and a dot come first.
+  std::string_view name;
+  std::variant<Value (*)(Node&), Values (*)(Node&), Items (*)(Node&)> lowering;
+  Mode mode = Mode::Plain;
+  /// What users should know, for docs/operators.md.
+  std::string_view note;
+};
+
+/// The operators of one file in ops/.
+struct Family {
+  std::string_view title;
+  std::vector<Operator> operators;
+};
+
+#define TEMPRA_FAMILIES(X)                                                                                   \
+  X(arithmetic)                                                                                              \
+  X(logic) X(activations) X(casts) X(generators) X(shapes) X(slicing) X(indexing) X(selection) X(reductions) \
+      X(normalizations) X(products) X(convolutions) X(pooling) X(resizing) X(sampling) X(recurrences)        \
+          X(transformers) X(signals) X(losses) X(quantization) X(packing) X(control_flow) X(sequences)
+
+#define TEMPRA_DECLARE(name) Family name();
+TEMPRA_FAMILIES(TEMPRA_DECLARE)
+#undef TEMPRA_DECLARE
+
+/// Null unless the node's operator is built in.
+const Operator* find_operator(const onnx::Node& node);
+/// Why the node's operator cannot run, if it is neither built in nor a function of the model.
+std::optional<std::string> refusal(const onnx::Model& model, const onnx::Node& node);
+/// The text of docs/operators.md.
+std::string operator_manual();
+
+}  // namespace tempra::lower
