@@ -62,10 +62,12 @@ TEMPRA_INLINE void copy_tap(u32 to, const TensorMap& map, int channel, Pixel at,
 }
 
 // An operand whose groups of 8 rows lie `group_bytes` apart. The swizzle follows the address, so it may start at
-// any row. Adding 2 moves 32 bytes along the rows.
+// any row.
 TEMPRA_INLINE u64 describe(u32 address, u32 group_bytes = 8 * kRowBytes) {
   return (address & 0x3FFFF) >> 4 | 1ULL << 16 | u64(group_bytes >> 4) << 32 | 1ULL << 62;
 }
+
+TEMPRA_INLINE u64 moved(u64 operand, u32 bytes) { return operand >> 32 << 32 | u32(operand) + bytes / 16; }
 
 TEMPRA_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 TEMPRA_INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

@@ -15,13 +15,13 @@ TEMPRA_INLINE void multiply(u32 halo, u32 weights, Sums& sums) {
   begin_products();
 #pragma unroll(kTaps * First::kBlocksPerTap <= 18 ? kTapsY : 1)
   for (int y = 0; y < kTapsY; ++y) {
-    const u64 a = describe(halo + y * First::kDilationY * kHaloWidth * kRowBytes, kHaloWidth * kRowBytes);
-    const u64 b = describe(weights + y * First::kTapsX * First::kBlocksPerTap * kWeightBytes);
+    const u64 a = moved(describe(halo, kHaloWidth * kRowBytes), y * First::kDilationY * kHaloWidth * kRowBytes);
+    const u64 b = moved(describe(weights), y * First::kTapsX * First::kBlocksPerTap * kWeightBytes);
     TEMPRA_UNROLL for (int i = 0; i < First::kTapsX * First::kBlocksPerTap; ++i) {
       const int shift = i / First::kBlocksPerTap * First::kDilationX * kRowBytes + i % First::kBlocksPerTap * kHaloPitch;
       TEMPRA_UNROLL for (int k = 0; k < kSlices; ++k) {
         TEMPRA_UNROLL for (int m = 0; m < kTilesDown; ++m) {
-          wgmma(sums[m], a + (shift + m * 8 * kHaloWidth * kRowBytes) / 16 + 2 * k, b + i * kWeightBytes / 16 + 2 * k, y + i + k > 0);
+          wgmma(sums[m], moved(a, shift + m * 8 * kHaloWidth * kRowBytes + 32 * k), moved(b, i * kWeightBytes + 32 * k), y + i + k > 0);
         }
       }
     }

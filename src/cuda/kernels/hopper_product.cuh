@@ -101,16 +101,16 @@ TEMPRA_INLINE void multiply(const Block& block, int count, int warp, Sums& sums)
     if (kPair == 1 && lane == 0 && (kPersistent || block.steps > kStages)) block.empty()[stage].arrive();
   };
   if (kTeams > 1 && count > 0) block.turn()[team].await((count - 1) / 2 & 1);
+  const u64 input = describe(block.shared + warp / 4 * kTilesDown * 64 * kRowBytes), weights = describe(block.shared + kInputBytes);
   Slot slot(count * block.steps);
   int previous = 0;
 #pragma unroll 1
   for (int step = 0; step < block.steps; ++step, slot.advance()) {
-    const u32 stage = block.shared + slot.stage * kStageBytes;
-    const u64 a = describe(stage + warp / 4 * kTilesDown * 64 * kRowBytes), b = describe(stage + kInputBytes);
+    const u64 a = moved(input, slot.stage * kStageBytes), b = moved(weights, slot.stage * kStageBytes);
     block.full()[slot.stage].await(slot.parity);
     begin_products();
     TEMPRA_UNROLL for (int k = 0; k < kSlices; ++k) {
-      TEMPRA_UNROLL for (int m = 0; m < kTilesDown; ++m) wgmma(sums[m], a + m * 4 * kRowBytes + 2 * k, b + 2 * k, step > 0 || k > 0);
+      TEMPRA_UNROLL for (int m = 0; m < kTilesDown; ++m) wgmma(sums[m], moved(a, m * 64 * kRowBytes + 32 * k), moved(b, 32 * k), step > 0 || k > 0);
     }
     commit_products();
     await_products<1>();
