@@ -10,6 +10,10 @@
 struct Place {
   Index column, row, batch;
   Index shift;  // added to the offset
+
+  // Not an aggregate: in a conditional expression, NVRTC 13.0 leaves an aggregate's omitted members undefined.
+  TEMPRA_INLINE Place(Index column = 0, Index row = 0, Index batch = 0, Index shift = 0)
+      : column(column), row(row), batch(batch), shift(shift) {}
 };
 
 template <class A>
