@@ -217,6 +217,10 @@ def make_module(name: str) -> nn.Module:
     spec = MODELS[name]
     torch.manual_seed(0)
     module = spec.make().eval()
+    # Biases start at zero and the scales of norms at one, which an engine could skip.
+    for parameter in module.parameters():
+        if parameter.dim() == 1 and parameter.min() == parameter.max():
+            parameter.data += 0.1 * torch.randn_like(parameter)
     # Activations die out or explode under BatchNorm until its statistics are fitted.
     norms = [layer for layer in module.modules() if isinstance(layer, nn.BatchNorm2d)]
     if norms:
