@@ -1,4 +1,4 @@
-# libtempra, which holds every layer, and the command on top of it.
+# libtempra, which holds every layer, and the commands on top of it.
 
 set(layers core onnx ir lower simplify passes plan cpu cuda engine)
 list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_OBJECTS:tempra_\\1>" OUTPUT_VARIABLE objects)
@@ -10,13 +10,23 @@ target_link_options(tempra PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_
 target_include_directories(tempra PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(tempra PUBLIC cxx_std_20)
 
-# The command and the Python module are released with the library, so they may use its inner headers too.
+# The commands and the Python module are released with the library, so they may use its inner headers too.
 add_library(tempra_inside INTERFACE)
 target_include_directories(tempra_inside INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(tempra_inside INTERFACE $<TARGET_PROPERTY:tempra_core,INTERFACE_COMPILE_OPTIONS>)
 target_link_libraries(tempra_inside INTERFACE tempra fmt::fmt)
 
+# The files that both commands use.
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.cpp)
-add_executable(tempra_cli ${sources})
-target_link_libraries(tempra_cli PRIVATE tempra_inside headers::cli11 headers::json)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+add_library(tempra_commands STATIC ${sources})
+target_link_libraries(tempra_commands PUBLIC tempra_inside headers::cli11 headers::json Threads::Threads)
+
+add_executable(tempra_cli ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
+target_link_libraries(tempra_cli PRIVATE tempra_commands)
 set_target_properties(tempra_cli PROPERTIES OUTPUT_NAME tempra RUNTIME_OUTPUT_DIRECTORY bin)
+
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/exec/*.cpp)
+add_executable(tempra_exec ${sources})
+target_link_libraries(tempra_exec PRIVATE tempra_commands)
+set_target_properties(tempra_exec PROPERTIES OUTPUT_NAME tempra-exec RUNTIME_OUTPUT_DIRECTORY bin)

@@ -6,6 +6,9 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(tempra_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(tempra_python PRIVATE tempra_inside)
+# A RUNPATH would hide the interpreter's own library path. In a conda environment the system's older libstdc++
+# would then be loaded first, and a later `import torch` would fail.
+target_link_options(tempra_python PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(tempra_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY tempra)
 
 # Links beside the module make this folder of the build an importable package.

@@ -96,6 +96,8 @@ class Context {
   /// The tensor itself if it is there already, and otherwise a copy.
   Tensor to_device(const Tensor& tensor);
   Tensor to_host(const Tensor& tensor);
+  /// Copies between tensors of one type and shape, in order with the runs.
+  void copy(const Tensor& from, const Tensor& to);
 
   /// Puts later work on the caller's CUstream, in place of the context's own. Null is CUDA's default stream.
   void set_stream(void* stream);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
@@ -31,6 +32,8 @@ struct BuildOptions {
   std::vector<std::string> fp32_layers = {};
   /// Other element types for inputs and outputs, by name. "*" stands for each one that is float32.
   std::map<std::string, DType> io_types = {};
+  /// A file of kernels and tuning choices, which the build draws on if it exists and then adds to.
+  std::filesystem::path cache_file = {};
   Progress progress = {};
 };
 

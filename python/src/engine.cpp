@@ -12,6 +12,9 @@
 #include "bindings.h"
 #include "cuda/backend.h"
 #include "engine/device.h"
+#include "engine/open.h"
+#include "engine/prepare.h"
+#include "engine/signature.h"
 
 namespace tempra::python {
 namespace {
@@ -30,7 +33,7 @@ Progress progress_for(nb::handle callback) {
 
 // Calls `open` with the bytes or the path that `source` is.
 template <class F>
-Engine open_source(nb::handle source, const F& open) {
+auto open_source(nb::handle source, const F& open) {
   if (nb::isinstance<nb::bytes>(source)) {
     const std::span<const std::byte> bytes = span_of(nb::borrow<nb::bytes>(source));
     const nb::gil_scoped_release unlocked;
@@ -61,6 +64,16 @@ nb::list describe(const std::vector<TensorInfo>& tensors) {
   for (const TensorInfo& info : tensors)
     list.append(nb::make_tuple(info.name, name_of(info.dtype), info.shape));
   return list;
+}
+
+// A model's inputs, its outputs, and why it cannot be built, without building it.
+nb::tuple examine(nb::handle source) {
+  const onnx::Model model = open_source(source, [](const auto& from) { return engine::read_onnx(from); });
+  std::vector<TensorInfo> inputs, outputs;
+  for (const onnx::ValueInfo* input : onnx::required_inputs(model.graph))
+    inputs.push_back(engine::describe(*input));
+  for (const onnx::ValueInfo& output : model.graph.outputs) outputs.push_back(engine::describe(output));
+  return nb::make_tuple(describe(inputs), describe(outputs), engine::obstacles(model));
 }
 
 nb::bytes serialize(const Engine& engine) {
@@ -99,6 +112,7 @@ void bind_engine(nb::module_& module) {
   module.def("build", build_engine, "model"_a, "device"_a, "precision"_a, "shapes"_a, "threads"_a, "fast"_a,
              "fp32_layers"_a, "io_types"_a, "progress"_a.none());
   module.def("load", load_engine, "engine"_a, "device"_a, "threads"_a, "progress"_a.none());
+  module.def("examine", examine, "model"_a);
   module.def("why_no_gpu", cuda::why_unavailable, "index"_a);
 
   nb::class_<Engine>(module, "Engine")
@@ -118,7 +132,6 @@ void bind_engine(nb::module_& module) {
       .def("__init__", make_context)
       .def("run", nb::overload_cast<const Tensors&, const Tensors&>(&Context::run), WithoutGil())
       .def("set_stream", [](Context& self, std::uintptr_t stream) { self.set_stream(as_stream(stream)); })
-      .def("wait_for", [](Context& self, std::uintptr_t stream) { self.wait_for(as_stream(stream)); })
       .def("synchronize", &Context::synchronize, WithoutGil())
       .def("set_profiler", set_profiler, "profiler"_a.none());
 }

@@ -13,5 +13,9 @@ def main() -> None:
     _become("tempra")
 
 
+def main_exec() -> None:
+    _become("tempra-exec")
+
+
 if __name__ == "__main__":
     main()

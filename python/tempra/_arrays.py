@@ -36,7 +36,7 @@ def _from_numpy(array: NDArray[Any]) -> Tensor:
     is_ml_dtype = array.dtype.type.__module__ == "ml_dtypes"
     if not is_ml_dtype and array.dtype.newbyteorder("=") not in _NUMPY_TYPES:
         raise Error(f"an input holds {array.dtype}, but Tempra takes real numbers and booleans only")
-    array = np.require(array, array.dtype.newbyteorder("="), "CA")
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     return Tensor.borrow(array.view(f"u{array.itemsize}"), array.dtype.name)
 
 
@@ -92,7 +92,7 @@ class Runner:
         return zip_longest(values, self._input_types[: len(values)])
 
     def _run_torch(self, torch: Any, values: Sequence[Any]) -> list[Any]:
-        """Works on torch's current stream and in its memory, so that torch.cuda.graph can capture the call."""
+        """Uses torch's current stream and its memory, so that torch.cuda.graph can capture the call."""
         lend = torch.utils.dlpack.to_dlpack
         inputs, device = [], "cpu"
         for value, expected in self._with_types(values):

@@ -40,6 +40,8 @@ std::unique_ptr<Command> build_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> profile_command();
+std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> doctor_command();
 
 }  // namespace tempra::cli

@@ -5,10 +5,9 @@
 #include "engine/file.h"
 #include "engine/messages.h"
 #include "engine/open.h"
-#include "lower/lower.h"
+#include "engine/prepare.h"
 #include "onnx/io.h"
 #include "onnx/order.h"
-#include "simplify/simplify.h"
 
 namespace tempra::cli {
 namespace {
@@ -19,14 +18,19 @@ struct Totals {
   std::map<std::string, int> operators;
   std::int64_t nodes = 0, parameters = 0, weight_bytes = 0;
 
+  void add(const onnx::Initializer& weights) {
+    parameters += weights.value.size();
+    weight_bytes += weights.value.byte_size();
+  }
+
   void add(const onnx::Graph& graph) {
-    for (const onnx::Initializer& weights : graph.initializers) {
-      parameters += weights.value.size();
-      weight_bytes += weights.value.byte_size();
-    }
+    for (const onnx::Initializer& weights : graph.initializers) add(weights);
     for (const onnx::Node& node : graph.nodes) {
       ++nodes;
       ++operators[node.domain.empty() ? node.op_type : node.domain + '.' + node.op_type];
+      for (const onnx::Attribute& attribute : node.attributes) {
+        if (const auto* constant = std::get_if<onnx::Initializer>(&attribute.value)) add(*constant);
+      }
       onnx::for_each_subgraph(node, [this](const onnx::Graph& subgraph) { add(subgraph); });
     }
   }
@@ -55,15 +59,12 @@ Json describe(const onnx::Model& model) {
                {"operators", totals.operators},
                {"parameters", totals.parameters},
                {"weight_bytes", totals.weight_bytes},
-               {"unsupported", lower::unsupported_nodes(model)}};
+               {"unsupported", engine::obstacles(model)}};
   for (const auto& [domain, version] : model.opsets)
     json["opsets"][domain.empty() ? "ai.onnx" : domain] = version;
   for (const onnx::ValueInfo* input : onnx::required_inputs(model.graph))
     json["inputs"].push_back(describe(*input));
   for (const onnx::ValueInfo& output : model.graph.outputs) json["outputs"].push_back(describe(output));
-  // A build does not mind nodes that the simplifier removes.
-  if (!json["unsupported"].empty())
-    json["unsupported"] = lower::unsupported_nodes(simplifier::simplify(model));
   return json;
 }
 

@@ -20,7 +20,9 @@ constexpr Entry kCommands[] = {
     {"run", "Run a model or an engine on inputs from files", run_command},
     {"bench", "Time a model or an engine", bench_command},
     {"profile", "Time each layer", profile_command},
+    {"compare", "Compare the outputs of two models, engines, devices or precisions", compare_command},
     {"inspect", "Describe a model or an engine", inspect_command},
+    {"doctor", "Report the devices, the kernel compiler and the cache", doctor_command},
 };
 
 void add_option(CLI::App& app, const Option& option) {

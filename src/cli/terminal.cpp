@@ -13,14 +13,6 @@ constexpr const char* kClearLine = "\r\x1b[K";
 
 bool is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
-// Names come from files, and must not steer the terminal.
-std::string printable(std::string_view text) {
-  std::string result(text);
-  std::replace_if(
-      result.begin(), result.end(), [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return result;
-}
-
 std::size_t width_of(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](unsigned char c) { return (c & 0xC0) != 0x80; });
 }
@@ -30,6 +22,13 @@ std::string three_digits(double value) {
 }
 
 }  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::replace_if(
+      result.begin(), result.end(), [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  return result;
+}
 
 void report(std::string_view label, std::string_view message) {
   std::string text = fmt::format("{}{}: ", is_terminal() ? kClearLine : "", label);

@@ -8,6 +8,9 @@
 
 namespace tempra::cli {
 
+/// The text without control characters. Names come from files, and must not steer the terminal.
+std::string printable(std::string_view text);
+
 /// Writes "label: message" to stderr, with later lines indented.
 void report(std::string_view label, std::string_view message);
 

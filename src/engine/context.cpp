@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <list>
 
-#include "core/error.h"
+#include "core/dtype.h"
 #include "engine/device.h"
 #include "engine/signature.h"
 #include "engine/state.h"
@@ -201,15 +201,24 @@ std::map<std::string, Tensor> Context::run(const std::map<std::string, Tensor>& 
 
 Tensor Context::to_device(const Tensor& tensor) {
   if (tensor.device() == state_->device) return tensor;
-  state_->check_place(tensor, "the tensor for", "to_device");
-  Tensor copy = state_->queue->allocate(tensor.dtype(), tensor.shape());
-  state_->queue->copy(tensor, copy);
-  return copy;
+  Tensor result = state_->queue->allocate(tensor.dtype(), tensor.shape());
+  copy(tensor, result);
+  return result;
 }
 
 Tensor Context::to_host(const Tensor& tensor) {
-  state_->check_place(tensor, "the tensor for", "to_host");
+  state_->check_place(tensor, "argument", "tensor");
   return state_->to_host(tensor);
+}
+
+void Context::copy(const Tensor& from, const Tensor& to) {
+  if (from.dtype() != to.dtype() || from.shape() != to.shape()) {
+    fail("cannot copy {} {} into {} {}", name_of(from.dtype()), to_string(from.shape()), name_of(to.dtype()),
+         to_string(to.shape()));
+  }
+  state_->check_place(from, "argument", "from");
+  state_->check_place(to, "argument", "to");
+  state_->queue->copy(from, to);
 }
 
 void Context::set_stream(void* stream) { state_->queue->set_stream(stream); }

@@ -92,7 +92,8 @@ void write_png(const std::filesystem::path& path, const Tensor& image) {
          to_string(shape));
   }
   // stb counts bytes in an int, and doubles its buffers as they fill.
-  if (image.size() > INT_MAX / 4) unsupported("{}: a PNG may hold at most 512 Mi samples", path.string());
+  if (image.size() > 850'000'000)
+    unsupported("{}: a PNG may hold at most 850 million samples", path.string());
   std::vector<std::uint8_t> pixels;
   pixels.reserve(image.size());
   for (const float value : image.values<const float>()) {

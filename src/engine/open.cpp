@@ -37,7 +37,8 @@ bool has_new_entries(const plan::Cache::Entries& now, const plan::Cache::Entries
                      [&](const auto& entry) { return !before.contains(entry.first); });
 }
 
-Engine start(File file, Device device, std::vector<std::string> notes, const LoadOptions& options) {
+std::shared_ptr<Engine::State> start(File file, Device device, std::vector<std::string> notes,
+                                     const LoadOptions& options) {
   const Settings& saved = file.settings;
   const auto progress = std::make_shared<const Progress>(options.progress);
   auto state = std::make_shared<Engine::State>(Engine::State{saved, file.model, std::move(notes)});
@@ -56,7 +57,26 @@ Engine start(File file, Device device, std::vector<std::string> notes, const Loa
         "the engine was built for {} by Tempra {}, so it was planned again. Save it to keep that.",
         saved.device_name, saved.release));
   }
-  return Engine(std::move(state));
+  return state;
+}
+
+// A cache file is an engine file without a model.
+plan::Cache::Entries read_cache_file(const std::filesystem::path& path) {
+  if (std::error_code error; !std::filesystem::exists(path, error)) return {};
+  const Bytes bytes = map_file(path);
+  if (bytes.view.empty()) return {};
+  File file =
+      is_engine(bytes.view) ? naming(path.string(), [&] { return parse_file(bytes); }) : File{.model = bytes};
+  if (!file.model.view.empty())
+    fail("{}: this is not a cache file of Tempra's. Name a new file.", path.string());
+  return std::move(file.cache);
+}
+
+void write_cache_file(const std::filesystem::path& path, const Engine::State& state,
+                      plan::Cache::Entries older) {
+  File file{state.settings, state.cache->kept()};
+  file.cache.merge(older);
+  write_file(path, [&](const Sink& sink) { encode_file(file, sink); });
 }
 
 Engine build_model(const std::function<onnx::Model()>& read, const std::string& name,
@@ -64,23 +84,26 @@ Engine build_model(const std::function<onnx::Model()>& read, const std::string& 
   std::vector<std::string> notes;
   const Device device = choose_device(options.device, std::nullopt, notes);
   onnx::Model model = read();
-  return naming(name, [&] {
+  const plan::Cache::Entries cached = read_cache_file(options.cache_file);
+  const std::shared_ptr<Engine::State> state = naming(name, [&] {
     if (options.progress) options.progress("simplifying", 0, 1);
     model = prepare(std::move(model), options);
     // The copy also frees the engine from the model's file, which its user may overwrite at any time.
-    File file{{options.precision, options.shapes, options.fast, options.fp32_layers}};
+    File file{{options.precision, options.shapes, options.fast, options.fp32_layers}, cached};
     file.model = gather([&](const Sink& sink) { onnx::encode_model(model, sink, kAlignment); });
     model = {};
     if (options.progress) options.progress("simplifying", 1, 1);
     return start(std::move(file), device, notes, {.threads = options.threads, .progress = options.progress});
   });
+  if (!options.cache_file.empty()) write_cache_file(options.cache_file, *state, cached);
+  return Engine(state);
 }
 
 Engine load_bytes(const Bytes& bytes, const std::string& name, const LoadOptions& options) {
   File file = naming(name, [&] { return parse_file(bytes); });
   std::vector<std::string> notes;
   const Device device = choose_device(options.device, file.settings.device, notes);
-  return naming(name, [&] { return start(std::move(file), device, notes, options); });
+  return Engine(naming(name, [&] { return start(std::move(file), device, notes, options); }));
 }
 
 }  // namespace
@@ -94,6 +117,11 @@ onnx::Model read_onnx(const std::filesystem::path& path) {
   return onnx::read_model(path);
 }
 
+onnx::Model read_onnx(std::span<const std::byte> bytes) {
+  if (is_engine(as_text(bytes))) fail("{}", kNotAModel);
+  return onnx::parse_model({as_text(bytes)});
+}
+
 }  // namespace engine
 
 Engine build(const std::filesystem::path& model, const BuildOptions& options) {
@@ -101,9 +129,7 @@ Engine build(const std::filesystem::path& model, const BuildOptions& options) {
 }
 
 Engine build(std::span<const std::byte> model, const BuildOptions& options) {
-  const Bytes bytes{engine::as_text(model)};
-  if (engine::is_engine(bytes.view)) fail("{}", engine::kNotAModel);
-  return engine::build_model([&] { return onnx::parse_model(bytes); }, "", options);
+  return engine::build_model([&] { return engine::read_onnx(model); }, "", options);
 }
 
 Engine load(const std::filesystem::path& engine, const LoadOptions& options) {

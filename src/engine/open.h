@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 
 #include "onnx/graph.h"
 
@@ -10,5 +11,7 @@ namespace tempra::engine {
 bool is_engine_file(const std::filesystem::path& path);
 /// Reads an ONNX model, and says so if the file is an engine instead.
 onnx::Model read_onnx(const std::filesystem::path& path);
+/// The same from memory, which must outlive the model.
+onnx::Model read_onnx(std::span<const std::byte> bytes);
 
 }  // namespace tempra::engine

@@ -55,16 +55,11 @@ onnx::Node cast(const std::string& from, const std::string& to, DType type) {
   return {.op_type = "Cast", .inputs = {from}, .outputs = {to}, .attributes = {{"to", onnx::code_of(type)}}};
 }
 
-void check_layers_exist(onnx::Model& model, const std::vector<std::string>& layers) {
-  Names missing(layers.begin(), layers.end());
-  const auto tick_off = [&](const std::vector<onnx::Node>& nodes) {
-    for (const onnx::Node& node : nodes) missing.erase(node.label());
-  };
-  for_each_graph(model.graph, [&](onnx::Graph& graph) { tick_off(graph.nodes); });
-  for (const onnx::Function& function : model.functions) tick_off(function.nodes);
-  if (missing.empty()) return;
-  fail("no layer is called \"{}\", so it cannot be pinned to fp32. `tempra profile` lists the layers.",
-       *missing.begin());
+void add_labels(const std::vector<onnx::Node>& nodes, std::vector<std::string>& labels) {
+  for (const onnx::Node& node : nodes) {
+    labels.push_back(node.label());
+    onnx::for_each_subgraph(node, [&](const onnx::Graph& subgraph) { add_labels(subgraph.nodes, labels); });
+  }
 }
 
 void refuse_unsupported(const onnx::Model& model) {
@@ -160,9 +155,27 @@ void freeze_weights(onnx::Graph& graph) {
 
 }  // namespace
 
+std::vector<std::string> obstacles(const onnx::Model& model) {
+  if (lower::unsupported_nodes(model).empty()) return {};
+  return lower::unsupported_nodes(simplifier::simplify(model));
+}
+
+std::vector<std::string> layer_names(const onnx::Model& model) {
+  std::vector<std::string> names;
+  add_labels(model.graph.nodes, names);
+  for (const onnx::Function& function : model.functions) add_labels(function.nodes, names);
+  return names;
+}
+
 onnx::Model prepare(onnx::Model model, const BuildOptions& options) {
-  check_layers_exist(model, options.fp32_layers);
+  Names unknown(options.fp32_layers.begin(), options.fp32_layers.end());
+  for (const std::string& name : layer_names(model)) unknown.erase(name);
   model = simplifier::simplify(std::move(model));
+  for (const std::string& name : layer_names(model)) unknown.erase(name);
+  if (!unknown.empty()) {
+    fail("no layer is called \"{}\", so it cannot be pinned to fp32. `tempra profile` lists the layers.",
+         *unknown.begin());
+  }
   refuse_unsupported(model);
   freeze_weights(model.graph);
   if (!options.io_types.empty()) set_io_types(model.graph, options.io_types);

@@ -1,0 +1,61 @@
+"""TensorRT's Python names over Tempra, for scripts that build from ONNX or run an engine.
+
+import tempra.trt as trt
+"""
+
+from tempra.trt._build import (
+    Builder,
+    BuilderFlag,
+    IBuilderConfig,
+    INetworkDefinition,
+    IOptimizationProfile,
+    ITensor,
+    MemoryPoolType,
+    NetworkDefinitionCreationFlag,
+    OnnxParser,
+)
+from tempra.trt._run import ICudaEngine, IExecutionContext, IProfiler, Runtime, TensorIOMode
+from tempra.trt._types import DataType, Dims, IHostMemory, ILogger, Logger, nptype, volume
+
+__all__ = [
+    "Builder",
+    "BuilderFlag",
+    "DataType",
+    "Dims",
+    "IBuilderConfig",
+    "ICudaEngine",
+    "IExecutionContext",
+    "IHostMemory",
+    "ILogger",
+    "INetworkDefinition",
+    "IOptimizationProfile",
+    "IProfiler",
+    "ITensor",
+    "Logger",
+    "MemoryPoolType",
+    "NetworkDefinitionCreationFlag",
+    "OnnxParser",
+    "Runtime",
+    "TensorIOMode",
+    "init_libnvinfer_plugins",
+    "nptype",
+    "volume",
+]
+
+# Scripts choose their calls by this. Those of versions 7 and 8 work as well.
+__version__ = "10.0.0"
+
+
+def init_libnvinfer_plugins(logger: ILogger | None, namespace: str = "") -> object:
+    """Succeeds, because there is nothing to register."""
+    return True
+
+
+float32 = DataType.FLOAT
+float16 = DataType.HALF
+bfloat16 = DataType.BF16
+int8 = DataType.INT8
+int32 = DataType.INT32
+int64 = DataType.INT64
+uint8 = DataType.UINT8
+bool = DataType.BOOL
