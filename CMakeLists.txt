@@ -1,9 +1,14 @@
 cmake_minimum_required(VERSION 3.22)
 project(tempra VERSION 0.1.0 LANGUAGES CXX)
 
+option(TEMPRA_EXAMPLES "Build the examples" ON)
 option(TEMPRA_PYTHON "Build the Python package" OFF)
 option(TEMPRA_TESTS "Build the C++ tests" OFF)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -40,6 +45,11 @@ set_source_files_properties(src/engine/engine.cpp PROPERTIES COMPILE_DEFINITIONS
 include(cmake/library.cmake)
 if(TEMPRA_PYTHON)
   add_subdirectory(python)
+endif()
+include(cmake/install.cmake)
+
+if(TEMPRA_EXAMPLES)
+  add_subdirectory(examples/upscale)
 endif()
 
 if(TEMPRA_TESTS)

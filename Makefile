@@ -1,0 +1,51 @@
+# A thin front for the presets in CMakePresets.json.
+
+PYTHON ?= python3
+PICTURE ?= examples/upscale/astronaut.png
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= clang-tidy
+
+PACKAGES = g++ cmake ninja-build ca-certificates libfmt-dev libhwy-dev libprotozero-dev libcli11-dev \
+           nlohmann-json3-dev libxxhash-dev libstb-dev
+TEST_PACKAGES = libgtest-dev python3-dev python3-venv
+SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.cuh')
+
+.PHONY: build demo test test-build lint format clean
+
+build:
+	@scripts/install-packages $(PACKAGES)
+	cmake --preset release
+	cmake --build --preset release
+
+demo: build
+	build/release/examples/upscale/upscale examples/upscale/espcn.onnx "$(PICTURE)" build/demo
+
+test: test-build
+	ctest --preset test
+	PYTHONPATH=build/release/python .venv/bin/python -m pytest
+
+test-build: .venv/ready
+	@scripts/install-packages $(PACKAGES) $(TEST_PACKAGES)
+	cmake --preset test
+	cmake --build --preset test
+
+lint: test-build
+	$(CLANG_FORMAT) --dry-run --Werror $(SOURCES)
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	git ls-files '*.cpp' | xargs -P "$$(nproc)" -n 4 $(CLANG_TIDY) -p build/release --quiet
+
+format: .venv/ready
+	$(CLANG_FORMAT) -i $(SOURCES)
+	.venv/bin/ruff format
+
+clean:
+	rm -rf build .venv
+
+# It sees PYTHON's own packages, so the tests that need PyTorch run if that is among them.
+.venv/ready: requirements-dev.txt
+	@scripts/install-packages $(TEST_PACKAGES)
+	$(PYTHON) -m venv --system-site-packages .venv
+	.venv/bin/python -m pip install --quiet -r requirements-dev.txt
+	touch $@
