@@ -1,0 +1,38 @@
+"""The main job on public models, through a saved engine."""
+
+import numpy as np
+import pytest
+from small_models import expected
+
+import tempra
+
+
+def through_a_file(path, device, precision="fp32"):
+    return tempra.load(tempra.build(path, device, precision).serialize())
+
+
+def test_super_resolution_of_ones(shared, device):
+    y = through_a_file(shared / "models/super-resolution-10.onnx", device)(
+        np.ones((1, 1, 224, 224), np.float32)
+    )
+    assert y.shape == (1, 1, 672, 672)
+    np.testing.assert_allclose(y[0, 0, 0, :3], [0.76511073, 0.8740847, 0.90481126], atol=1e-5)
+    np.testing.assert_allclose(y[0, 0, -1, -3:], [0.75390404, 0.8017341, 0.7727227], atol=1e-5)
+
+
+@pytest.mark.parametrize(("precision", "rtol", "atol"), [("fp32", 1e-3, 1e-5), ("fp16", 0, 5e-3)])
+def test_super_resolution_matches_onnx_runtime(shared, device, precision, rtol, atol):
+    path = shared / "models/super-resolution-10.onnx"
+    engine = through_a_file(path, device, precision)
+    for batch in (1, 3):
+        shape = (batch, 1, 224, 224)
+        for x in (np.ones(shape, np.float32), np.random.default_rng(0).random(shape, np.float32)):
+            np.testing.assert_allclose(engine(x), expected(path, input=x)[0], rtol=rtol, atol=atol)
+
+
+def test_mnist_matches_onnx_runtime(shared, device):
+    path = shared / "models/mnist-8.onnx"
+    x = np.random.default_rng(0).random((1, 1, 28, 28), np.float32)
+    np.testing.assert_allclose(
+        through_a_file(path, device)(x), expected(path, Input3=x)[0], rtol=1e-3, atol=1e-5
+    )
