@@ -441,6 +441,9 @@ Dim broadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1 || a.is_constant()) return a;
   if (b.is_constant()) return b;
   const Range x = DimAlgebra::range(a), y = DimAlgebra::range(b);
+  // A length and its part of a table, as in positions[:length], are 1 together or not at all.
+  if (y.high > 1 && min(a, y.high) == b) return a;
+  if (x.high > 1 && min(b, x.high) == a) return b;
   return DimAlgebra::of_set(Kind::Broadcast, a, b, {std::min(x.low, y.low), std::max(x.high, y.high)});
 }
 

@@ -23,6 +23,8 @@ ir::Graph recognize_attention(const ir::Graph& graph, const Target& target);
 ir::Graph sink_transposes(const ir::Graph& graph, const Target& target);
 /// Lets a Conv or a Window skip the padding that was concatenated to its input.
 ir::Graph absorb_padding(const ir::Graph& graph, const Target& target);
+/// Moves Maps above the Concats and Slices that part them from the operations they could join.
+ir::Graph hoist_maps(const ir::Graph& graph, const Target& target);
 /// Makes one product of those that apply different weights to one input.
 ir::Graph merge_siblings(const ir::Graph& graph, const Target& target);
 

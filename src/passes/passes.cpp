@@ -17,6 +17,7 @@ constexpr ir::Graph (*kPasses[])(const ir::Graph&, const Target&) = {
     recognize_attention,
     sink_transposes,
     absorb_padding,
+    hoist_maps,
     merge_duplicates,
     merge_siblings,
     fold_constants,

@@ -34,6 +34,27 @@ Value unscaled(Value x, double& scale, int depth = 4) {
   return plain;
 }
 
+/// Unfolds what was folded into the leading axes of `shape`, since strides may not express the fold: heads
+/// into the batch, or the repeats of keys that several heads share.
+Dims finest_batch(const Dims& shape, Value queries, Value keys) {
+  Dims batch(shape.begin(), shape.end() - 2);
+  for (const Value& x : {queries, keys}) {
+    if (made_by<ir::Reshape>(x) == nullptr) continue;
+    const Dims& unfolded = x.operand(0).shape();
+    if (has_same_matrices(unfolded, x.shape()) && unfolded.size() > batch.size() + 2) {
+      batch.assign(unfolded.begin(), unfolded.end() - 2);
+    }
+  }
+  Value projection = keys;
+  while (projection.producer() != nullptr && projection.producer()->is<ir::Reshape, ir::Transpose>()) {
+    projection = projection.operand(0);
+  }
+  const auto heads =
+      batch.size() == 1 && projection.rank() > 0 ? exact_div(projection.dim(-1), keys.dim(-1)) : std::nullopt;
+  const auto samples = heads && *heads != 1 ? exact_div(batch[0], *heads) : std::nullopt;
+  return samples ? Dims{*samples, *heads} : batch;
+}
+
 /// The scores, as scale * product + bias.
 struct Scores {
   Value product;
@@ -78,8 +99,7 @@ class Matcher {
       return {};
     }
 
-    Dims batch = scores->bias ? scores->shape : finest_shape(queries);
-    batch.resize(batch.size() - 2);
+    const Dims batch = finest_batch(scores->bias ? scores->shape : queries.shape(), queries, keys);
     const auto batched = [&](const Dims& matrices) {
       Dims shape = batch;
       shape.insert(shape.end(), matrices.end() - 2, matrices.end());
@@ -87,7 +107,8 @@ class Matcher {
     };
     Values inputs;
     for (const Value& x : {queries, keys, values}) inputs.push_back(reshaped(x, batched(x.shape())));
-    if (scores->bias) inputs.push_back(broadcasted(scores->bias, scores->shape));
+    if (scores->bias)
+      inputs.push_back(reshaped(broadcasted(scores->bias, scores->shape), batched(scores->shape)));
     rewriter_.builder.precision = precision;
     Value y = rewriter_.builder.add(ir::Attention{static_cast<float>(scale)}, inputs,
                                     {DType::F32, batched(result)});
@@ -98,13 +119,6 @@ class Matcher {
 
  private:
   bool is_private(Value value) const { return value && rewriter_.uses(value) == 1; }
-
-  /// Heads that were folded into the batch are unfolded again, since strides may not express the fold.
-  static Dims finest_shape(Value x) {
-    const bool folded =
-        made_by<ir::Reshape>(x) != nullptr && has_same_matrices(x.operand(0).shape(), x.shape());
-    return folded ? x.operand(0).shape() : x.shape();
-  }
 
   /// x, if `term` is x with zero for NaN.
   static Value without_nan_guard(const Term& term) {
@@ -145,7 +159,10 @@ class Matcher {
     const auto inner = [&](const Term& part) {
       const Value value = part.value();
       auto scores = value && value.shape() == x.shape() ? scores_of(value, depth - 1) : std::nullopt;
-      if (!scores || (scores->bias && scores->shape != x.shape())) return std::optional<Scores>();
+      if (!scores) return scores;
+      if (scores->bias && scores->shape != x.shape()) {
+        scores->bias = reshaped(broadcasted(scores->bias, scores->shape), x.shape());
+      }
       scores->shape = x.shape();
       return scores;
     };

@@ -58,6 +58,9 @@ class Peephole {
       case Opcode::Div: better = is(b, 1) ? a : quotient(a, b); break;
       case Opcode::Pow: better = power(a, b); break;
       case Opcode::Select: better = is(a, 1) ? b : is(a, 0) ? c : better; break;
+      case Opcode::And: better = type_ != DType::Bool ? better : is(a, 1) ? b : is(b, 1) ? a : better; break;
+      case Opcode::Less: better = is_position(a) && is(b, 0) ? truth(false) : better; break;
+      case Opcode::LessEqual: better = is(a, 0) && is_position(b) ? truth(true) : better; break;
       case Opcode::Cast: better = expr.code[a].type == type_ ? a : better; break;
       default: break;
     }
@@ -65,8 +68,12 @@ class Peephole {
   }
 
   ir::Expr expr;
+  /// The inputs that are never negative.
+  std::vector<int> positions;
 
  private:
+  bool is_position(int x) const { return std::ranges::count(positions, x) > 0; }
+  int truth(bool value) { return expr.add({Opcode::Constant, DType::Bool, {}, 0, value ? 1 : 0}); }
   bool is(int position, double number) const {
     const Instruction& x = expr.code[position];
     return x.opcode == Opcode::Constant &&
@@ -115,6 +122,8 @@ ir::Expr simplified(const ir::Expr& old, Values& inputs, bool exact) {
     } else {
       moved.push_back(peephole.expr.input(static_cast<int>(kept.size()), instruction.type));
       kept.push_back(inputs[instruction.args[0]]);
+      if (made_by<ir::Iota>(before_movement(kept.back())) != nullptr)
+        peephole.positions.push_back(moved.back());
     }
   }
   peephole.expr.results = {moved[old.results[0]]};
@@ -148,6 +157,10 @@ ir::Graph simplify_arithmetic(const ir::Graph& graph, const Target& /*target*/) 
     ir::Expr expr = simplified(map->expr, inputs, exact);
     const Instruction& result = expr.code[expr.results[0]];
     if (result.opcode == Opcode::Input) return {inputs[result.args[0]]};
+    if (result.opcode == Opcode::Constant) {
+      expr = {{result}, {0}};
+      inputs.clear();
+    }
     return {apply_once(rewriter.builder, std::move(expr), std::move(inputs), rewriter.type(node))};
   });
 }

@@ -44,11 +44,14 @@ std::optional<Transposed> as_transposed(Value value) {
   return Transposed{value.operand(0), transpose->order};
 }
 
-/// The first input that is transposed. One that is only a broadcast has no layout worth following.
+/// The first input that is transposed. One that is repeated along an axis has no layout worth following.
 std::optional<Transposed> leader(const Values& inputs) {
   for (const Value& input : inputs) {
     auto transposed = as_transposed(input);
-    if (transposed && made_by<ir::Broadcast>(transposed->base) == nullptr) return transposed;
+    if (!transposed) continue;
+    const Value base = transposed->base,
+                source = made_by<ir::Broadcast>(base) == nullptr ? base : base.operand(0);
+    if (without_ones(source.shape()).size() == without_ones(base.shape()).size()) return transposed;
   }
   return std::nullopt;
 }

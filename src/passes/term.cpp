@@ -55,12 +55,17 @@ Term Term::times_number(double& factor) const {
   return operand(Opcode::Div, 0);
 }
 
-std::optional<Tensor> uniform_element(Value value) {
-  while (value.producer() != nullptr &&
-         value.producer()->is<ir::Reshape, ir::Transpose, ir::Broadcast, ir::Slice>()) {
+Value before_movement(Value value) {
+  constexpr int kFarthest = 16;  // keeps a long chain of movement from taking quadratic time
+  for (int i = 0; i < kFarthest && value.producer() != nullptr; ++i) {
+    if (!value.producer()->is<ir::Reshape, ir::Transpose, ir::Broadcast, ir::Slice>()) break;
     value = value.operand(0);
   }
-  const auto* constant = made_by<ir::Constant>(value);
+  return value;
+}
+
+std::optional<Tensor> uniform_element(Value value) {
+  const auto* constant = made_by<ir::Constant>(before_movement(value));
   if (constant == nullptr || constant->value.size() == 0 || is_coded(value.dtype())) return std::nullopt;
   const Tensor& tensor = constant->value;
   const std::size_t width = size_of(tensor.dtype());

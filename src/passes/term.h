@@ -35,6 +35,9 @@ class Term {
   int instruction_ = -1;
 };
 
+/// Where a value's elements come from, before Reshapes, Transposes, Broadcasts and Slices.
+Value before_movement(Value value);
+
 /// The one element, if a value is a constant whose elements are all the same, or movement of one.
 std::optional<Tensor> uniform_element(Value value);
 

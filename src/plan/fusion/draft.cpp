@@ -5,13 +5,14 @@
 #include <utility>
 
 #include "plan/fusion/cleanup.h"
+#include "plan/fusion/join.h"
 #include "plan/fusion/movement.h"
 
 namespace tempra::plan {
 
 int Draft::add_buffer(Buffer buffer) {
+  contents_.push_back({.counts = {buffer.count}});
   schedule_.buffers.push_back(std::move(buffer));
-  contents_.emplace_back();
   return static_cast<int>(contents_.size()) - 1;
 }
 
@@ -19,10 +20,19 @@ Place Draft::add_temporary(const ir::Type& type) {
   return {add_buffer({Buffer::Kind::Temporary, type.dtype, product(type.shape)}), View::dense(type.shape)};
 }
 
+bool Draft::is_whole(const Place& place) const {
+  return std::ranges::count(contents_[place.buffer].counts, product(place.view.shape)) > 0 &&
+         is_permutation(place.view);
+}
+
+void Draft::recount(const Place& place, const Dim& count) {
+  Dims& counts = contents_[place.buffer].counts;
+  if (std::ranges::count(counts, count) == 0 && is_whole(place)) counts.push_back(count);
+}
+
 bool Draft::rename_as_output(const Place& place, int position) {
   Buffer& buffer = schedule_.buffers[place.buffer];
-  if (buffer.kind != Buffer::Kind::Temporary || !place.view.is_dense()) return false;
-  if (!is_permutation(place.view, buffer.count)) return false;
+  if (buffer.kind != Buffer::Kind::Temporary || !place.view.is_dense() || !is_whole(place)) return false;
   buffer.kind = Buffer::Kind::Output;
   buffer.position = position;
   return true;
@@ -51,36 +61,27 @@ int Draft::add_step(Step step, Progress progress) {
 }
 
 bool Draft::is_computed(const Place& place) const {
-  return contents_[place.buffer].instruction >= 0 &&
-         is_permutation(place.view, buffers()[place.buffer].count);
+  return contents_[place.buffer].instruction >= 0 && is_whole(place);
 }
 
 std::optional<Access> Draft::access_for(const Place& place, const Place& along) const {
   const int writer = contents_[along.buffer].writer;
   const Step& step = schedule_.steps[writer];
   const Dims& shape = progress_[writer].shape;
-  const auto reordered = in_memory_order(place.view, along.view);
+  auto reordered = in_memory_order(place.view, along.view);
+  if (reordered) reordered = recounted(*reordered, product(shape));
   if (!reordered) return std::nullopt;
   View view = fitted(*reordered, shape);
-  if (product(view.shape) != product(shape)) return std::nullopt;
-  if (step.op && !view.is_dense() && !abilities_.epilogue_takes(*step.op, step.results[0], view)) {
-    return std::nullopt;
-  }
+  if (!takes_view(step, view, abilities_)) return std::nullopt;
   return Access{{buffers()[place.buffer].dtype, shape}, place.buffer, std::move(view)};
 }
 
 int Draft::add_extra(int step, Access extra) {
   Step& target = schedule_.steps[step];
-  const auto same = [&](const Access& other) {
-    return other.buffer == extra.buffer && other.view == extra.view;
-  };
-  const auto number = static_cast<int>(std::ranges::find_if(target.extras, same) - target.extras.begin());
-  const int load = target.epilogue.input(number + (target.op ? 1 : 0), extra.type.dtype);
-  if (number == std::ssize(target.extras)) {
-    target.extras.push_back(std::move(extra));
-    ++progress_[step].buffers;
-  }
-  return load;
+  const std::size_t before = target.extras.size();
+  const int instruction = load(target, std::move(extra));
+  progress_[step].buffers += target.extras.size() - before;
+  return instruction;
 }
 
 void Draft::add_store(int step, int instruction, Access store) {
@@ -191,6 +192,7 @@ Schedule Draft::finish() && {
   std::ranges::sort(order, [&](int a, int b) { return comes_after(b, a); });
   drop_unread(schedule_, order);
   sort_steps(schedule_);
+  join_independent_steps(schedule_, abilities_);
   drop_unused_buffers(schedule_);
   return std::move(schedule_);
 }

@@ -19,6 +19,10 @@ class Draft {
   Place add_temporary(const ir::Type& type);
   /// Notes that what is in a buffer has several users.
   void share(int buffer) { contents_[buffer].shared = true; }
+  /// Whether `place` is all of its buffer, in some order.
+  bool is_whole(const Place& place) const;
+  /// Notes that a requirement makes `count` the number of elements at `place`.
+  void recount(const Place& place, const Dim& count);
   /// Makes a temporary an output, if `place` is all of it in order.
   bool rename_as_output(const Place& place, int position);
 
@@ -49,6 +53,8 @@ class Draft {
     /// The instruction of that step's epilogue, if the buffer is its dense result.
     int instruction = -1;
     bool shared = false;
+    /// The forms that its count is known by.
+    Dims counts;
   };
 
   bool comes_after(int step, int other) const;

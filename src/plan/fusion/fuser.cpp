@@ -150,6 +150,7 @@ class Fuser {
       for (Place& place : formula.inputs) {
         auto view = moved(place.view, node.op, shape(input), shape(result));
         if (!view) return std::nullopt;
+        if (node.is<ir::Reshape>()) draft_.recount(place, product(shape(result)));
         place.view = std::move(*view);
       }
       formula.type = graph_.type(result);
@@ -289,7 +290,7 @@ class Fuser {
   bool plan_bypass(const Place& from, const Place& to, std::vector<Transfer>& work) {
     const auto found = unwritten_.find(from.buffer);
     if (found == unwritten_.end() || std::exchange(found->second.copied, true)) return false;
-    if (!is_permutation(from.view, draft_.buffers()[from.buffer].count)) return false;
+    if (!draft_.is_whole(from)) return false;
     const auto view = in_memory_order(to.view, from.view);
     return view && plan_parts(*found->second.node, {to.buffer, *view}, work);
   }

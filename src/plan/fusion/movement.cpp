@@ -78,11 +78,21 @@ View fitted(const View& view, const Dims& shape) {
   return view.merged();
 }
 
+std::optional<View> recounted(const View& view, const Dim& count) {
+  if (product(view.shape) == count) return view;
+  View result = view.merged();
+  const auto rows = exact_div(count, product(result.shape, 1, result.shape.size()));
+  if (result.shape.empty() || !rows) return std::nullopt;
+  result.shape[0] = *rows;
+  return result;
+}
+
 std::optional<View> moved(const View& view, const ir::Op& op, const Dims& from, const Dims& to) {
   if (from.empty() && to.empty()) return view;
   if (std::holds_alternative<ir::Reshape>(op)) {
-    // Kernels divide one shape by the other, which takes counts that are equal in form too.
-    return product(view.shape) == product(to) ? fitted(view, to) : view.reshaped(to);
+    const auto same = recounted(view, product(to));
+    if (same) return fitted(*same, to);
+    return view.reshaped(to);
   }
   auto axes = axes_of(view, from);
   if (!axes) return std::nullopt;
@@ -107,9 +117,7 @@ std::optional<View> part_of(const View& view, const Dims& whole, int axis, const
   return moved(view, slice, whole, part);
 }
 
-bool is_permutation(const View& view, const Dim& count) {
-  return view.offset == 0 && product(view.shape) == count && memory_order(view.merged());
-}
+bool is_permutation(const View& view) { return view.offset == 0 && memory_order(view.merged()); }
 
 std::optional<View> in_memory_order(const View& other, const View& permutation) {
   const View simplest = permutation.merged();
