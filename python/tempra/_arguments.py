@@ -22,7 +22,9 @@ Shapes = Mapping[str, Sequence[int]]
 
 def path_or_bytes(source: Source | ModelProto) -> str | bytes:
     if isinstance(source, str | os.PathLike):
-        return os.fsdecode(source)
+        if "\0" in (path := os.fsdecode(source)):
+            raise Error("a path cannot hold a null character. Give a file's contents as bytes.")
+        return path
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if hasattr(source, "SerializeToString"):

@@ -71,9 +71,10 @@ std::string time_text(double milliseconds) {
 
 std::string quantity_text(double value, std::string_view unit) {
   if (value < 999.5) return fmt::format("{:.0f} {}", value, unit);
-  const char* prefix = "kMGTP";
-  for (value /= 1000; value >= 999.5 && prefix[1] != '\0'; value /= 1000) ++prefix;
-  return fmt::format("{} {}{}", three_digits(value), *prefix, unit);
+  for (const char prefix : {'k', 'M', 'G', 'T'}) {
+    if ((value /= 1000) < 999.5) return fmt::format("{} {}{}", three_digits(value), prefix, unit);
+  }
+  return fmt::format("{} P{}", three_digits(value / 1000), unit);
 }
 
 }  // namespace tempra::cli

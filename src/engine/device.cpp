@@ -51,7 +51,11 @@ Device choose_device(const std::string& request, std::optional<Device::Kind> bui
 }
 
 std::unique_ptr<plan::Backend> make_backend(Device device, plan::BackendOptions options) {
-  if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
+  constexpr int kMostThreads = 1024;
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    fail("the number of threads cannot be {}. It goes from 0, for all, to {}.", options.threads,
+         kMostThreads);
+  }
   return device.is_cpu() ? cpu::make_backend(std::move(options))
                          : cuda::make_backend(device.index, std::move(options));
 }

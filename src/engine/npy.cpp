@@ -52,7 +52,7 @@ Shape parse_shape(std::string_view tuple) {
   return shape;
 }
 
-void copy_from_column_major(const char* from, const Tensor& to) {
+void copy_from_column_major(std::string_view from, const Tensor& to) {
   const Shape& shape = to.shape();
   const std::size_t width = size_of(to.dtype());
   for (std::int64_t i = 0; i < to.size(); ++i) {
@@ -60,7 +60,7 @@ void copy_from_column_major(const char* from, const Tensor& to) {
     for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
       place = place * shape[axis] + rest % shape[axis];
     }
-    std::memcpy(static_cast<char*>(to.data()) + i * width, from + place * width, width);
+    std::memcpy(static_cast<char*>(to.data()) + i * width, &from[place * width], width);
   }
 }
 
@@ -90,7 +90,7 @@ Tensor parse_npy(std::string_view bytes, std::optional<DType> expected) {
 
   Tensor tensor(type, std::move(shape));
   if (field(header, "fortran_order").starts_with("True")) {
-    copy_from_column_major(data.data(), tensor);
+    copy_from_column_major(data, tensor);
   } else {
     data.copy(static_cast<char*>(tensor.data()), tensor.byte_size());
   }

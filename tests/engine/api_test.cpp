@@ -2,6 +2,10 @@
 #include <gtest/gtest.h>
 #include <tempra/tempra.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <cstring>
 #include <thread>
 
 #include "engine/scratch_folder.h"
@@ -36,6 +40,14 @@ TEST_F(Api, OpensAnEngineOfVersion1) {
   Context context(load("tests/data/version1.engine"));
   const std::map<std::string, Tensor> outputs = context.run({{"x", Tensor::from<float>({1, 2, 3}, {1, 3})}});
   EXPECT_EQ(floats(outputs.at("y")), (Floats{11.25, 12}));
+}
+
+TEST_F(Api, RefusesAnEngineOfALaterVersion) {
+  std::vector<std::byte> bytes = upscaler().serialize();
+  bytes[8] = std::byte{2};
+  const std::uint64_t checksum = XXH3_64bits(bytes.data(), bytes.size() - sizeof checksum);
+  std::memcpy(&bytes[bytes.size() - sizeof checksum], &checksum, sizeof checksum);
+  EXPECT_THROW(load(bytes), UnsupportedError);
 }
 
 TEST_F(Api, KnowsOutputShapesAhead) {

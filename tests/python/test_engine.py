@@ -269,6 +269,7 @@ def test_wrong_call_is_an_error_that_leaves_the_engine_usable(engine, call, mess
         ({"device": "cuda:99"}, "cannot use the device cuda:99"),
         ({"precision": "int8"}, '"int8" is not a precision'),
         ({"threads": -1}, "threads cannot be -1"),
+        ({"threads": 1025}, "threads cannot be 1025"),
         ({"shapes": {"x": (1, 3, 4, 4)}}, 'no input called "x"'),
         ({"shapes": {"image": (1, 4, 4, 4)}}, "must have the shape"),
         ({"shapes": {"image": (-1, 3, 4, 4)}}, "must have the shape"),
