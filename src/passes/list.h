@@ -27,5 +27,7 @@ ir::Graph absorb_padding(const ir::Graph& graph, const Target& target);
 ir::Graph hoist_maps(const ir::Graph& graph, const Target& target);
 /// Makes one product of those that apply different weights to one input.
 ir::Graph merge_siblings(const ir::Graph& graph, const Target& target);
+/// Computes only the rows that a later Slice keeps, such as the one token that a classifier reads.
+ir::Graph skip_unused_rows(const ir::Graph& graph, const Target& target);
 
 }  // namespace tempra::passes

@@ -13,6 +13,8 @@ namespace {
 
 using ir::ValueId;
 
+constexpr int kMostViews = 8;
+
 /// A product and its bias.
 struct Sibling {
   const ir::Node* product;
@@ -28,9 +30,11 @@ class Finder {
       : graph_(graph), users_(graph.values.size()), fixed_(graph.values.size()) {
     for (const ir::Node& node : graph.nodes) {
       for (const ValueId input : node.inputs) users_[input].push_back(&node);
-      const bool fixed = node.is<ir::Constant, ir::Map, ir::Reshape, ir::Transpose, ir::Slice>() &&
-                         std::ranges::all_of(node.inputs, [&](ValueId input) { return fixed_[input]; });
-      if (fixed) fixed_[node.outputs[0]] = is_constant(graph.type(node.outputs[0]).shape);
+      // What folding has left of a constant is one Constant and a few views of it.
+      const bool views = node.is<ir::Map, ir::Reshape, ir::Transpose, ir::Slice>() && node.inputs.size() == 1;
+      if (node.is<ir::Constant>()) fixed_[node.outputs[0]] = kMostViews;
+      if (views && is_constant(graph.type(node.outputs[0]).shape))
+        fixed_[node.outputs[0]] = fixed_[node.inputs[0]] - 1;
     }
     for (const ValueId output : graph.outputs) users_[output].push_back(nullptr);
   }
@@ -52,7 +56,7 @@ class Finder {
 
  private:
   bool is_pointwise_product(const ir::Node& node) const {
-    if (!node.is<ir::MatMul, ir::Conv>() || !fixed_[node.inputs[1]]) return false;
+    if (!node.is<ir::MatMul, ir::Conv>() || fixed_[node.inputs[1]] <= 0) return false;
     const Dims &input = graph_.type(node.inputs[0]).shape, &result = graph_.type(node.outputs[0]).shape;
     const auto* conv = node.as<ir::Conv>();
     if (conv == nullptr) return graph_.type(node.inputs[1]).rank() == 2;
@@ -68,7 +72,7 @@ class Finder {
     const ir::Node* producer = graph_.producer(value);
     if (producer != nullptr && producer->is<ir::Broadcast>()) value = producer->inputs[0];
     const Dims& shape = graph_.type(value).shape;
-    return fixed_[value] && product(shape) == columns && shape.back() == columns ? value : -1;
+    return fixed_[value] > 0 && product(shape) == columns && shape.back() == columns ? value : -1;
   }
 
   Sibling with_bias(const ir::Node& product) const {
@@ -93,7 +97,8 @@ class Finder {
   const ir::Graph& graph_;
   /// Null stands for an output.
   std::vector<std::vector<const ir::Node*>> users_;
-  std::vector<bool> fixed_;
+  /// Positive for constants, and less by one for each view.
+  std::vector<int> fixed_;
 };
 
 /// A constant of the old graph in the new one, ahead of its turn.

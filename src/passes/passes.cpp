@@ -20,6 +20,7 @@ constexpr ir::Graph (*kPasses[])(const ir::Graph&, const Target&) = {
     hoist_maps,
     merge_duplicates,
     merge_siblings,
+    skip_unused_rows,
     fold_constants,
     // clang-format on
 };

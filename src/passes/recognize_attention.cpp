@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/dtype.h"
 #include "passes/list.h"
 #include "passes/term.h"
 
@@ -92,7 +93,9 @@ class Matcher {
     double scale = scores->scale;
     const Value queries = unscaled(scores->product.operand(0), scale);
     const Value keys = move_axis(unscaled(scores->product.operand(1), scale), -1, -2);
-    const Precision precision = std::min(rewriter_.builder.precision, scores->product.producer()->precision);
+    const Precision precision = rewriter_.builder.precision == scores->product.producer()->precision
+                                    ? rewriter_.builder.precision
+                                    : Precision::FP32;
     if (!keys.dim(-1).is_constant() || !values.dim(-1).is_constant() ||
         !std::isnormal(static_cast<float>(scale)) || scale < 0 ||
         !target_.takes_attention(keys.dim(-1).value(), values.dim(-1).value(), precision)) {
@@ -120,6 +123,14 @@ class Matcher {
  private:
   bool is_private(Value value) const { return value && rewriter_.uses(value) == 1; }
 
+  /// x, if `value` is x cast to a half and back, in a product that rounds to that half anyway.
+  Value unrounded(Value value) const {
+    const Term narrow = Term(value).operand(Opcode::Cast);
+    const Value half = narrow.value(), x = narrow.operand(Opcode::Cast).value();
+    const bool rounds = half && is_half(half.dtype()) && rewriter_.builder.precision >= Precision::FP16;
+    return rounds && x && x.type() == value.type() ? x : Value();
+  }
+
   /// x, if `term` is x with zero for NaN.
   static Value without_nan_guard(const Term& term) {
     Term condition = term.operand(Opcode::Select, 0);
@@ -133,12 +144,13 @@ class Matcher {
   }
 
   /// The Softmax that makes the weights, and whether its NaNs become zeros.
-  std::pair<Value, bool> softmax_behind(Value weights) const {
-    if (!is_private(weights)) return {};
+  std::pair<Value, bool> softmax_behind(Value weights, int depth = kLongestChain) const {
+    if (depth == 0 || !is_private(weights)) return {};
     if (made_by<ir::Reshape>(weights) != nullptr &&
         has_same_matrices(weights.operand(0).shape(), weights.shape())) {
-      return softmax_behind(weights.operand(0));
+      return softmax_behind(weights.operand(0), depth - 1);
     }
+    if (const Value exact = unrounded(weights)) return softmax_behind(exact, depth - 1);
     const Value unguarded = without_nan_guard(Term(weights));
     const Value x = unguarded ? unguarded : weights;
     const auto* softmax = made_by<ir::Softmax>(x);
@@ -156,6 +168,7 @@ class Matcher {
                                                                 : std::nullopt;
     }
     if (made_by<ir::Map>(x) == nullptr) return std::nullopt;
+    if (const Value exact = unrounded(x)) return scores_of(exact, depth - 1);
     const auto inner = [&](const Term& part) {
       const Value value = part.value();
       auto scores = value && value.shape() == x.shape() ? scores_of(value, depth - 1) : std::nullopt;

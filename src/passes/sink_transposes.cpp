@@ -56,11 +56,16 @@ std::optional<Transposed> leader(const Values& inputs) {
   return std::nullopt;
 }
 
-/// Transposes what a Broadcast repeats, so that a bias still looks like one.
+/// Transposes what a Broadcast repeats, so that a bias still looks like one. Axes of length 1 move by a
+/// Reshape.
 Value transposed_early(Value x, const Order& order) {
   x = transpose(x, order);
   const auto* last = made_by<ir::Transpose>(x);
-  if (last == nullptr || made_by<ir::Broadcast>(x.operand(0)) == nullptr) return x;
+  if (last == nullptr) return x;
+  Order moved = last->order;
+  std::erase_if(moved, [&](int axis) { return x.operand(0).dim(axis) == 1; });
+  if (made_by<ir::Broadcast>(x.operand(0)) == nullptr)
+    return std::ranges::is_sorted(moved) ? reshaped(x.operand(0), x.shape()) : x;
   return broadcasted(transpose(x.operand(0).operand(0), last->order), x.shape());
 }
 

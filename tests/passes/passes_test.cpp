@@ -245,6 +245,41 @@ TEST(MergeSiblings, QueriesKeysAndValuesAreOneProduct) {
             4);
 }
 
+TEST(RecognizeAttention, FindsItInAModelOfHalves) {
+  const std::string names = work([](Case& c) {
+    const Value q = c.input({2, 5, 4}, F16), k = c.input({2, 4, 6}, F16), v = c.input({2, 6, 4}, F16);
+    return Values{matmul(cast(softmax(cast(matmul(q, k) * 0.5, F32), -1), F16), v)};
+  });
+  EXPECT_EQ(count(names, "Attention"), 1);
+}
+
+TEST(HoistMaps, MapsMoveAboveConcatenationsAndCrops) {
+  EXPECT_EQ(work([](Case& c) {
+              return Values{concat({c.weights({1, 4}), exp(c.input({3, 4}))}, 0) + c.weights({4, 4})};
+            }),
+            "Map Map Concat");
+  EXPECT_EQ(work([](Case& c) {
+              return Values{slice(exp(c.input({5, 4})), 0, 1, 3) * c.weights({4})};
+            }),
+            "Map Map Slice");
+  EXPECT_EQ(work([](Case& c) {
+              return Values{slice(exp(c.input({5, 4})), 0, 1, 3) * c.weights({3, 1})};
+            }),
+            "Map Slice Map");
+}
+
+TEST(SkipUnusedRows, AClassifierComputesOneTokenAfterItsKeys) {
+  for (const int token : {0, -1}) {
+    const ir::Graph graph = optimized([&](Case& c) {
+      const Value x = encoder_block(c, c.input({2, c.open({5, 1}), 8}), 2);
+      return Values{gather(x, c.builder.dim(token), 1)};
+    });
+    EXPECT_EQ(count(graph, "[2xs0x24] = MatMul"), 1);
+    EXPECT_EQ(count(graph, "[2x2x1x4] = Attention"), 1);
+    EXPECT_EQ(count(graph, "[2x1x16] = MatMul"), 1);
+  }
+}
+
 TEST(Passes, RandomGraphsKeepTheirResults) {
   for (int seed = 0; seed < 300 && !HasFailure(); ++seed) optimized(random_graph, kTarget, 5000 + seed);
 }

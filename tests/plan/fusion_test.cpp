@@ -84,6 +84,39 @@ TEST(Fusion, HalvesAreWidenedOnLoad) {
   EXPECT_EQ(steps(product, Fuses::Rows), "Map MatMul");
 }
 
+TEST(Fusion, PartsOfOneShapeShareAStep) {
+  const auto rotated = [](Case& c) {
+    const Value x = c.input({c.open({3}), 8});
+    return Values{x + concat({-slice(x, 1, 4, 4), slice(x, 1, 0, 4)}, 1) * c.input(x.shape())};
+  };
+  EXPECT_EQ(steps(rotated), "Map");
+  const auto beside = [](Case& c) {
+    return Values{concat({c.input({3, 4}), linear(c, c.input({3, 9}), 4)}, 1)};
+  };
+  EXPECT_EQ(steps(beside), "MatMul");
+}
+
+TEST(Fusion, LengthsThatARequirementEquatesNeedNoCopy) {
+  const auto skip = [](Case& c) {
+    const Value x = conv_layer(c, c.input({1, 3, c.open({4, 6}), c.open({6, 2})}), 4);
+    const Value up = pixel_shuffle(conv_layer(c, x, 4, {3, 2}), 2),
+                side = conv_layer(c, c.input({1, 2, c.open({4, 6}), c.open({6, 2})}), 5);
+    return Values{conv_layer(c, concat({x, up, side}, 1), 2)};
+  };
+  EXPECT_EQ(steps(skip), "Conv Conv Conv Conv");
+}
+
+TEST(Fusion, TheHarnessNoticesAWrongResult) {
+  struct Wrong : Interpreter {
+    std::unique_ptr<plan::Program> compile(plan::Schedule schedule,
+                                           const std::vector<Sizes>& tuned) override {
+      schedule.steps[0].epilogue.code.back().opcode = ir::Opcode::Expm1;
+      return Interpreter::compile(std::move(schedule), tuned);
+    }
+  } backend;
+  EXPECT_FALSE(agrees(backend, [](Case& c) { return Values{exp(c.input({3}))}; }));
+}
+
 TEST(Fusion, DeepGraphsNeedNoDeepStack) {
   Case c;
   Value x = c.input({2, 2});

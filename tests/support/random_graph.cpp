@@ -18,15 +18,17 @@ class Grower {
     const bool open = random_.chance(0.35);
     const auto length = [&](int most) -> Dim {
       if (!open || random_.chance(0.5)) return random_.between(1, most);
-      const Dim dim = c_.open({random_.between(2, most), 1, random_.between(1, most)});
-      return open_.emplace_back(dim);
+      const Shape values{random_.between(2, most), 1, random_.between(1, most)};
+      twins_.push_back(c_.input({c_.open(values)}).dim(0));
+      return open_.emplace_back(c_.open(values));
     };
     pool_.push_back(c_.input({length(3), random_.pick<int>({1, 3, 4, 6, 8, 12, 16}), length(9), length(9)}));
     using Rule = Value (Grower::*)(Value);
-    const std::vector<Rule> rules{&Grower::unary,    &Grower::binary,    &Grower::binary, &Grower::permute,
-                                  &Grower::regroup,  &Grower::regroup,   &Grower::cut,    &Grower::join,
-                                  &Grower::repeat,   &Grower::reduction, &Grower::slide,  &Grower::slide,
-                                  &Grower::multiply, &Grower::pick,      &Grower::shuffle};
+    const std::vector<Rule> rules{&Grower::unary,    &Grower::binary,    &Grower::binary,  &Grower::permute,
+                                  &Grower::regroup,  &Grower::regroup,   &Grower::cut,     &Grower::join,
+                                  &Grower::repeat,   &Grower::reduction, &Grower::slide,   &Grower::slide,
+                                  &Grower::multiply, &Grower::pick,      &Grower::shuffle, &Grower::restate,
+                                  &Grower::restate};
     for (int nodes = random_.between(2, 16); nodes > 0;) {
       const Value x = random_.chance(0.7) ? pool_.back() : random_.pick(pool_);
       const Value y = (this->*random_.pick(rules))(x);
@@ -42,7 +44,7 @@ class Grower {
  private:
   bool is_modest(Value x) const {
     Sizes largest;
-    for (const Dim& dim : open_) largest[*dim.as_symbol()] = 9;
+    for (Symbol symbol = 0; symbol < 2 * std::ssize(open_); ++symbol) largest[symbol] = 9;
     return x.rank() >= 1 && x.rank() <= 6 && product(x.shape()).evaluate(largest) <= 30000;
   }
   int axis_of(Value x) { return random_.between(0, x.rank() - 1); }
@@ -69,6 +71,17 @@ class Grower {
     Dims shape = x.shape();
     for (Dim& dim : shape) dim = random_.chance(0.5) ? 1 : dim;
     return is_constant(shape) && random_.chance(0.5) ? c_.weights(evaluate(shape), 3) : c_.input(shape);
+  }
+
+  /// An open length under a new name, which only a requirement equates with the old.
+  Value restate(Value x) {
+    Dims shape = x.shape();
+    for (Dim& dim : shape) {
+      const auto symbol = std::ranges::find(open_, dim);
+      if (symbol != open_.end()) dim = twins_[symbol - open_.begin()];
+    }
+    if (shape == x.shape()) return {};
+    return random_.chance(0.7) ? reshape(x, shape) : x + c_.input(shape);
   }
 
   Value binary(Value x) {
@@ -108,7 +121,7 @@ class Grower {
     const int axis = axis_of(x), step = random_.pick<int>({1, 1, 2, -1, -2});
     const Dim whole = x.dim(axis);
     const Dim skipped = whole.is_constant() ? random_.between(0, static_cast<int>(whole.value()) / 2) : 0;
-    const Dim length = ceil_div(whole - skipped, std::abs(step));
+    const Dim length = random_.chance(0.2) ? 1 : ceil_div(whole - skipped, std::abs(step));
     return slice(x, axis, step > 0 ? skipped : whole - 1 - skipped, length, step);
   }
 
@@ -178,7 +191,7 @@ class Grower {
   Case& c_;
   Random& random_;
   Values pool_;
-  Dims open_;
+  Dims open_, twins_;
 };
 
 }  // namespace

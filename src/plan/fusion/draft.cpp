@@ -137,6 +137,13 @@ Place Draft::add_elementwise(const Formula& formula) {
   return add_value(step, schedule_.steps[step].epilogue.inline_call(formula.expr, loads)[0]);
 }
 
+Place Draft::add_copy(const ir::Type& type, const Place& from, const std::string& origin) {
+  const Formula plain = Formula::at(type, from);
+  Formula copy = compose(plain.expr, {&plain}, type, buffers());
+  add_origin(copy.origins, origin);
+  return add_elementwise(copy);
+}
+
 std::optional<Place> Draft::fuse(const Formula& formula) {
   const int step = last_writer(formula.inputs);
   if (step < 0) return std::nullopt;
@@ -177,8 +184,7 @@ void Draft::store(const ir::Type& type, const Place& from, const Place& to, cons
     access = access_for(to, from);
   }
   if (!access) {
-    const Formula plain = Formula::at(type, from);
-    source = add_elementwise(compose(plain.expr, {&plain}, type, buffers()));
+    source = add_copy(type, from, origin);
     access = {type, to.buffer, fitted(to.view, type.shape)};
   }
   const Contents contents = contents_[source.buffer];

@@ -21,6 +21,8 @@ class Draft {
   void share(int buffer) { contents_[buffer].shared = true; }
   /// Whether `place` is all of its buffer, in some order.
   bool is_whole(const Place& place) const;
+  /// Whether `place` is a value of its writer's epilogue, in some order.
+  bool is_computed(const Place& place) const;
   /// Notes that a requirement makes `count` the number of elements at `place`.
   void recount(const Place& place, const Dim& count);
   /// Makes a temporary an output, if `place` is all of it in order.
@@ -31,6 +33,7 @@ class Draft {
                                    std::vector<ir::Type> results);
   /// Computes a formula in a step of its own.
   Place add_elementwise(const Formula& formula);
+  Place add_copy(const ir::Type& type, const Place& from, const std::string& origin);
   /// Computes a formula in the last of the steps that feed it, if that step can.
   std::optional<Place> fuse(const Formula& formula);
   /// Writes the tensor at `from` to `to` as well: from the step that computes it, or else in a copy.
@@ -60,8 +63,7 @@ class Draft {
   bool comes_after(int step, int other) const;
   int last_writer(const std::vector<Place>& places) const;
   int add_step(Step step, Progress progress);
-  /// Whether `place` is a value of its writer's epilogue, in some order.
-  bool is_computed(const Place& place) const;
+
   /// `place`, which is matched with the computed value `along`, as an access of that value's step.
   std::optional<Access> access_for(const Place& place, const Place& along) const;
   int add_extra(int step, Access extra);

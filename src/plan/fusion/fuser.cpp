@@ -52,6 +52,10 @@ class Fuser {
 
   const Dims& shape(ValueId value) const { return graph_.type(value).shape; }
 
+  std::string origin_of(ValueId value) const {
+    return graph_.producer(value) == nullptr ? "" : graph_.producer(value)->origin;
+  }
+
   void count_uses() {
     for (const ir::Node& node : graph_.nodes) {
       for (const ValueId input : node.inputs) {
@@ -249,10 +253,14 @@ class Fuser {
       write_out(id);
       return {place.buffer, fitted(place.view, shape(id))};
     }
-    if (!value.copy) {
+    if (value.copy) return *value.copy;
+    if (draft_.is_computed(place) || unwritten_.contains(place.buffer)) {
       value.copy = draft_.add_temporary(graph_.type(id));
       transfer({{id, *value.copy}});
+    } else {
+      value.copy = draft_.add_copy(graph_.type(id), place, origin_of(id));
     }
+    if (value.uses > 1) draft_.share(value.copy->buffer);
     return *value.copy;
   }
 
@@ -295,9 +303,19 @@ class Fuser {
     return view && plan_parts(*found->second.node, {to.buffer, *view}, work);
   }
 
+  /// A Reshape that changes the form of the count may have cost a copy, which a simple destination can skip.
+  Transfer before_recount(Transfer transfer) const {
+    const ir::Node* node = graph_.producer(transfer.value);
+    if (node == nullptr || !node->is<ir::Reshape>()) return transfer;
+    const Dim count = product(shape(node->inputs[0]));
+    const auto view =
+        count == product(shape(transfer.value)) ? std::nullopt : recounted(transfer.to.view, count);
+    return view ? Transfer{node->inputs[0], {transfer.to.buffer, *view}} : transfer;
+  }
+
   void transfer(std::vector<Transfer> work) {
     while (!work.empty()) {
-      const Transfer next = std::move(work.back());
+      const Transfer next = before_recount(std::move(work.back()));
       work.pop_back();
       compute(next.value, false);
       const Place from = values_[next.value].formula.inputs[0];
@@ -307,8 +325,7 @@ class Fuser {
         plan_writing(from.buffer, work);
         continue;
       }
-      const ir::Node* producer = graph_.producer(next.value);
-      draft_.store(graph_.type(next.value), from, next.to, producer == nullptr ? "" : producer->origin);
+      draft_.store(graph_.type(next.value), from, next.to, origin_of(next.value));
     }
   }
 
