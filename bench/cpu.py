@@ -10,7 +10,6 @@ from workload import Arrays, Measurement, Workload, failure, open_session, relat
 
 import tempra
 
-TOLERANCE = 1e-4
 # Long enough for the last engine's workers to stop spinning.
 PAUSE_SECONDS = 0.15
 

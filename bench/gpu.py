@@ -1,4 +1,4 @@
-"""Tempra and PyTorch on an NVIDIA GPU, in fp16, each replayed as a CUDA graph."""
+"""Tempra and PyTorch on an NVIDIA GPU, each replayed as a CUDA graph."""
 
 import argparse
 import statistics
@@ -12,32 +12,34 @@ from workload import Arrays, Measurement, Workload, failure, relative_error
 
 import tempra
 
-TOLERANCE = 1e-2
+TYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 REPLAYS = 20
 SAMPLES = 15
 
 Call = Callable[[], Any]
 
 
-def to_device(workload: Workload) -> dict[str, torch.Tensor]:
+def to_device(workload: Workload, precision: str) -> dict[str, torch.Tensor]:
     tensors = {name: torch.from_numpy(value).cuda() for name, value in workload.inputs.items()}
-    return {name: x.half() if x.dtype == torch.float32 else x for name, x in tensors.items()}
+    return {name: x.to(TYPES[precision]) if x.dtype == torch.float32 else x for name, x in tensors.items()}
 
 
-def open_tempra(workload: Workload) -> Call:
-    engine = tempra.build(workload.path, "cuda", "fp16", workload.shapes, io_types="float16")
-    inputs = to_device(workload)
+def open_tempra(workload: Workload, precision: str) -> Call:
+    io_type = str(TYPES[precision]).removeprefix("torch.")
+    engine = tempra.build(workload.path, "cuda", precision, workload.shapes, io_types=io_type)
+    inputs = to_device(workload, precision)
     return lambda: list(engine.run(inputs).values())
 
 
-def open_torch(workload: Workload, mode: str | None) -> Call:
+def open_torch(workload: Workload, precision: str, mode: str | None) -> Call:
     """`mode` is that of torch.compile, or None for eager PyTorch."""
     import torch._inductor.config
 
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     torch._inductor.config.freezing = True
-    module = models.make_module(workload.name).cuda().half()
-    (x,) = to_device(workload).values()
+    module = models.make_module(workload.name).to("cuda", TYPES[precision])
+    (x,) = to_device(workload, precision).values()
     if x.dim() == 4:
         module = module.to(memory_format=torch.channels_last)
         x = x.contiguous(memory_format=torch.channels_last)
@@ -75,12 +77,12 @@ def measure_call(call: Call, expected: Arrays, captures: bool, rounds: int) -> M
         replay = graph.replay
     # Runs spread widely, so each engine's best round counts.
     milliseconds = min(time_replays(replay) for _ in range(rounds))
-    error = relative_error([output.cpu().numpy() for output in outputs], expected)
+    error = relative_error([output.double().cpu().numpy() for output in outputs], expected)
     return Measurement(milliseconds, error, "" if captures else "called, not replayed")
 
 
 def measure(workload: Workload, expected: Arrays, options: argparse.Namespace) -> dict[str, Measurement]:
-    engines: dict[str, Callable[[Workload], Call]] = {"tempra": open_tempra}
+    engines: dict[str, Callable[[Workload, str], Call]] = {"tempra": open_tempra}
     if workload.has_module:
         engines["eager"] = partial(open_torch, mode=None)
         if not options.no_compile:
@@ -93,7 +95,8 @@ def measure(workload: Workload, expected: Arrays, options: argparse.Namespace) -
     for name, open_engine in engines.items():
         try:
             with torch.no_grad():
-                results[name] = measure_call(open_engine(workload), expected, captures, options.rounds)
+                call = open_engine(workload, options.precision)
+                results[name] = measure_call(call, expected, captures, options.rounds)
         except Exception as problem:
             results[name] = failure(problem)
     return results

@@ -13,6 +13,8 @@ from workload import Measurement, expected_outputs, from_file, from_name
 
 Row = dict[str, Measurement]
 
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -30,8 +32,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--max-autotune", action="store_true", help="cuda: add that mode, which takes minutes"
     )
+    parser.add_argument("--precision", choices=list(TOLERANCES), default="fp16", help="cuda (default: fp16)")
     parser.add_argument("--no-compile", action="store_true", help="cuda: leave torch.compile out")
     options = parser.parse_args()
+    if options.device == "cpu":
+        options.precision = "fp32"
     try:
         options.models = [name for given in options.models for name in expand(given, options.device)]
     except KeyError as error:
@@ -93,7 +98,7 @@ def main() -> int:
         row: Row = device.measure(workload, expected_outputs(workload, options.threads), options)
         if not report:
             print_cells("time (relative error)", list(row), "speed-up")
-        right, ratio = is_right(row, device.TOLERANCE), speedup(row)
+        right, ratio = is_right(row, TOLERANCES[options.precision]), speedup(row)
         print_row(workload.name, row, right)
         if right and ratio:
             ratios.append(ratio)

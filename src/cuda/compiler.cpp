@@ -23,7 +23,7 @@ std::vector<int> by_cost(const Candidates& candidates, const Sizes& sizes) {
 
 // The likeliest few, with no more than two that differ only in their stages, and one to check them against.
 std::vector<int> shortlist(const Candidates& candidates, const std::vector<int>& order) {
-  constexpr std::size_t kMost = 10;
+  constexpr std::size_t kMost = 12;
   std::map<std::string, int> alike;
   std::vector<int> list;
   for (const int i : order) {
@@ -71,6 +71,7 @@ class Compiler {
     Draft draft{
         {sizes, std::make_unique<Work>(make_work(sizes ? substitute(schedule_, *sizes) : schedule_, gpu_))}};
     const Work& work = *draft.variant.work;
+    draft.variant.style.branches = work.jobs.size() <= kMostJobsToBranch;
     std::map<std::string, std::size_t> known;
     for (int job = 0; job < std::ssize(work.jobs); ++job) {
       draft.candidates.push_back(candidates_for({work, work.jobs[job], gpu_}));
@@ -92,7 +93,7 @@ class Compiler {
       draft.style_key = plan::Cache::key_for("style" + draft.style_key);
       const std::optional<std::string> style = cache_.find(draft.style_key);
       if (style)
-        draft.variant.style = {style->find("prefetch") != std::string::npos,
+        draft.variant.style = {style->find("eager") != std::string::npos,
                                style->find("branch") != std::string::npos};
       draft.needs_tuning = draft.needs_tuning || !style;
     }
@@ -157,8 +158,7 @@ class Compiler {
 
  private:
   std::string key_for(const Candidates& candidates, int likeliest) const {
-    std::string text = fmt::format("choice {} {} {}", gpu_.name, gpu_.overlaps_launches,
-                                   describe_compilation(gpu_.architecture));
+    std::string text = fmt::format("choice {} {}", gpu_.name, describe_compilation(gpu_.architecture));
     for (const Kernel& kernel : candidates[likeliest].make().kernels) {
       text += kernel.source + kernel.blocks.to_string();
       for (const TensorMap& map : kernel.maps) text += to_string(map.shape) + to_string(map.strides);
@@ -193,7 +193,7 @@ class Compiler {
     for (const Contest& contest : draft.contests)
       cache_.store(contest.key, draft.candidates[contest.jobs[0]][contest.entrants[0]].label);
     const Style& style = draft.variant.style;
-    cache_.store(draft.style_key, fmt::format("{} {}", style.prefetches ? "prefetch" : "",
+    cache_.store(draft.style_key, fmt::format("{} {}", style.eager ? "eager" : "patient",
                                               style.branches ? "branch" : "chain"));
     draft.needs_tuning = false;
   }

@@ -51,7 +51,7 @@ Plan::Plan(const Variant& variant, Sizes sizes, Queue& queue)
       queue_(queue),
       chosen_(choose(variant, sizes_)),
       layout_(*variant.work, sizes_, scratch_for(chosen_, sizes_)),
-      sequence_(queue.context().gpu.overlaps_launches),
+      sequence_(queue.context().gpu, variant.style),
       addresses_(variant.work->buffers.size() + chosen_.size()) {
   const std::vector<std::vector<int>> after =
       variant.style.branches ? layout_.dependencies() : std::vector<std::vector<int>>{};
@@ -59,7 +59,7 @@ Plan::Plan(const Variant& variant, Sizes sizes, Queue& queue)
     sequence_.add(launches_for(variant, job, *chosen_[job], sizes_, queue),
                   after.empty() ? std::nullopt : std::optional(after[job]));
   }
-  if (variant.style.prefetches) sequence_.prefetch_weights();
+
   for (int i = 0; i < std::ssize(variant.work->buffers); ++i) {
     const plan::Buffer& buffer = variant.work->buffers[i];
     const bool is_output = buffer.kind == plan::Buffer::Kind::Output;
@@ -125,7 +125,7 @@ std::vector<plan::Layer> Plan::profile(std::span<void* const> inputs, std::span<
     const Job& job = variant_.work->jobs[i];
     const std::vector<Launch> launches = launches_for(variant_, i, *chosen_[i], sizes_, queue_);
     if (launches.empty()) continue;
-    Sequence repeats(queue_.context().gpu.overlaps_launches);
+    Sequence repeats(queue_.context().gpu, variant_.style);
     for (int repeat = 0; repeat < kRepeats; ++repeat) repeats.add(launches);
     repeats.bind(addresses_);
     const auto replay = [&] { repeats.replay(queue_.stream(), queue_.own_stream()); };

@@ -6,11 +6,6 @@
 
 namespace tempra::cuda {
 
-/// How a plan's kernels are strung together.
-struct Style {
-  bool prefetches = true, branches = false;
-};
-
 /// A schedule compiled for one set of sizes, or for any.
 struct Variant {
   struct Option {

@@ -39,7 +39,7 @@ class Tuner {
   void race_in_place(Contest& contest) {
     const int job = contest.jobs[contest.jobs.size() / 2];
     std::vector<std::pair<double, int>> times;
-    log("{} ({} alike)", name_of(variant_.work->jobs[job].step), contest.jobs.size());
+    log("job {}: {} ({} alike)", job, name_of(variant_.work->jobs[job].step), contest.jobs.size());
     for (const auto& [entrant, loaded] : right_entrants(job, contest.entrants)) {
       std::vector<Workbench::Task> tasks;
       for (int other = std::max(job - 1, 0);
@@ -76,7 +76,6 @@ class Tuner {
   }
 
   void race_styles() {
-    constexpr std::size_t kMostJobsToBranch = 2048;
     Style winner;
     double best = INFINITY;
     for (const Style style :
@@ -84,7 +83,7 @@ class Tuner {
       if (style.branches && variant_.options.size() > kMostJobsToBranch) continue;
       variant_.style = style;
       const double time = bench_.time_all();
-      log("{:9.2f} us in all, prefetching {}, branching {}", time, style.prefetches, style.branches);
+      log("{:9.2f} us in all, eager {}, branching {}", time, style.eager, style.branches);
       if (time < best * 0.995) best = time, winner = style;
     }
     variant_.style = winner;
@@ -135,6 +134,7 @@ class Tuner {
 void tune(Variant& variant, std::vector<Contest>& contests, const std::vector<Candidates>& candidates,
           const Load& load, Queue& queue, const plan::BackendOptions& options) {
   Tuner tuner(variant, candidates, load, queue);
+  if (variant.options.size() > 1) tuner.race_styles();
   std::size_t done = 0;
   for (const auto race : {&Tuner::race_in_place, &Tuner::race_in_network}) {
     for (Contest& contest : contests) {

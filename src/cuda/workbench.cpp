@@ -72,7 +72,7 @@ void Workbench::prepare(Sequence& sequence, const std::vector<Task>& tasks, int 
 }
 
 std::vector<double> Workbench::results_of(Task task) {
-  Sequence sequence(false);
+  Sequence sequence(queue_.context().gpu, variant_.style);
   prepare(sequence, {task}, 1);
   const Job& job = variant_.work->jobs[task.first];
   for (const plan::Access& store : job.step.stores) {
@@ -110,7 +110,7 @@ double Workbench::fastest_of(int trials, const std::function<void()>& work) {
 
 double Workbench::time(const std::vector<Task>& tasks) {
   constexpr int kRepeats = 6;
-  Sequence sequence(queue_.context().gpu.overlaps_launches);
+  Sequence sequence(queue_.context().gpu, variant_.style);
   prepare(sequence, tasks, kRepeats);
   const auto replay = [&] { sequence.replay(queue_.stream(), queue_.own_stream()); };
   const double first = fastest_of(1, replay);

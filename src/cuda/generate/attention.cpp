@@ -24,18 +24,21 @@ struct Problem {
 };
 
 struct Tiling {
-  int warps, keys, stages;
+  int warps, shares, keys, stages;
 
   int shared_bytes(const Problem& p) const {
     const auto pitch = [](std::int64_t length) { return static_cast<int>(round_up(length, 16)) * 2 + 16; };
-    return warps * 16 * pitch(p.key_length) + stages * keys * (pitch(p.key_length) + pitch(p.value_length));
+    const int tiles = warps * 16 * pitch(p.key_length) +
+                      stages * shares * keys * (pitch(p.key_length) + pitch(p.value_length));
+    return std::max(tiles, shares * warps * 16 * 2 * pitch(p.value_length));
   }
   Dim blocks(const Problem& p) const { return p.batches * ceil_div(p.queries, warps * 16); }
 };
 
 Recipe attention(Site site, const Problem& p, Tiling tiling) {
   const plan::Step& step = site.job.step;
-  Writer writer(site.work, "attention", tiling.warps * 32);
+  Writer writer(site.work, "attention", tiling.warps * tiling.shares * 32);
+  writer.constant("kShares", tiling.shares);
   writer.alias("Element", stored_type(element_for(step.precision)));
   writer.constant("kKeyLength", p.key_length);
   writer.constant("kValueLength", p.value_length);
@@ -63,23 +66,26 @@ Recipe attention(Site site, const Problem& p, Tiling tiling) {
 Candidates attention_kernels(Site site) {
   const Problem p(site.job.step);
   Candidates all;
-  for (const int warps : {2, 4, 8}) {
+  for (const auto& [warps, shares] : {std::array{1, 4}, {2, 1}, {2, 2}, {2, 4}, {4, 1}, {4, 2}, {8, 1}}) {
     for (const int keys : {32, 64, 128}) {
-      const std::int64_t steps = ceil_div(p.keys, keys).upper_bound();
-      const Tiling tiling{warps, keys, static_cast<int>(steps <= 4 ? std::max<std::int64_t>(steps, 1) : 2)};
-      if (tiling.shared_bytes(p) > site.gpu.shared_bytes ||
+      const std::int64_t steps = ceil_div(p.keys, keys * shares).upper_bound();
+      const Tiling t{
+          warps, shares, keys,
+          static_cast<int>(steps * shares <= 4 || steps == 1 ? std::max<std::int64_t>(steps, 1) : 2)};
+      const bool idle = keys * shares > 32 && p.keys.upper_bound() <= keys * shares / 2;
+      if (t.shared_bytes(p) > site.gpu.shared_bytes || idle ||
           (keys == 128 && (p.value_length > 64 || steps > 2)))
         continue;
       const auto cost = [=](const Sizes& sizes) {
-        const double rounds = std::ceil(estimate(tiling.blocks(p), sizes) / site.gpu.multiprocessors);
-        const double per_step =
-            150 + keys * static_cast<double>(p.key_length + p.value_length) * (0.06 + 0.06 / warps);
-        const double cycles =
-            std::ceil(estimate(p.keys, sizes) / keys) * per_step * (1 + rounds * std::max(warps, 4) / 4);
-        return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond;
+        const double rounds = std::ceil(estimate(t.blocks(p), sizes) / site.gpu.multiprocessors);
+        const double work = keys * static_cast<double>(p.key_length + p.value_length),
+                     taken = std::ceil(estimate(p.keys, sizes) / (keys * t.shares));
+        const double per_warp = taken * (150 + work * (0.06 + 0.06 / t.warps)) + 200;
+        return kLaunchMicroseconds +
+               per_warp * (1.5 + rounds * t.warps * t.shares / 4) / kCyclesPerMicrosecond;
       };
-      all.push_back({fmt::format("attention {}x{}", warps * 16, keys),
-                     [=] { return attention(site, p, tiling); }, cost});
+      all.push_back({fmt::format("attention {}x{} shares {}", warps * 16, keys, shares),
+                     [=] { return attention(site, p, t); }, cost});
     }
   }
   return all;

@@ -9,6 +9,9 @@ namespace tempra::cuda {
 namespace {
 
 constexpr int kBarrierBytes = 1024;
+// Blocks that start early go wherever there is room, so some multiprocessors may get two and others none.
+// With this much shared memory each gets one.
+constexpr int kOverHalf = 115 * 1024;
 
 struct Problem {
   Term first;
@@ -31,6 +34,7 @@ struct Tiling {
   int groups, tiles_down, columns, teams = 1, split = 1, pair = 1;
   bool persistent = false;
   int stages = 0;
+  bool alone = false;
 
   int rows() const { return groups * tiles_down * 64; }
   int stage_bytes() const { return (rows() + columns) * 128; }
@@ -41,7 +45,10 @@ struct Tiling {
     const int run = columns % 32 == 0 ? 8 : 4;
     return split == 1 ? 0 : static_cast<int>(round_up(rows() * columns / 32 / run, split)) * 32 * run * 4;
   }
-  int shared_bytes() const { return stages * stage_bytes() + parcel_bytes() + kBarrierBytes; }
+  int shared_bytes() const {
+    return std::max(stages * stage_bytes() + parcel_bytes() + kBarrierBytes,
+                    alone || persistent ? kOverHalf : 0);
+  }
   Dim tiles(const Term& term) const {
     return ceil_div(term.product.rows, rows() * pair) * ceil_div(term.columns, columns);
   }
@@ -49,9 +56,9 @@ struct Tiling {
     return (persistent ? min(tiles(term), gpu.multiprocessors / pair) : tiles(term)) * (split * pair);
   }
   std::string label() const {
-    return fmt::format("wgmma {}x{}{}{}{}{} stages {}", rows(), columns, teams > 1 ? " in turns" : "",
+    return fmt::format("wgmma {}x{}{}{}{}{} stages {}{}", rows(), columns, teams > 1 ? " in turns" : "",
                        pair > 1 ? " paired" : "", persistent ? " persistent" : "",
-                       split > 1 ? fmt::format(" split {}", split) : "", stages);
+                       split > 1 ? fmt::format(" split {}", split) : "", stages, alone ? " alone" : "");
   }
 };
 
@@ -78,7 +85,7 @@ Recipe make(Site site, const Problem& problem, Tiling t) {
 
 double cost(Site site, const Problem& problem, Tiling t, const Sizes& sizes) {
   const double steps = std::ceil(static_cast<double>(problem.blocks()) / t.split);
-  const double usable = t.split > 2 ? site.gpu.multiprocessors * 0.97 : site.gpu.multiprocessors;
+  const double usable = t.split > 2 ? site.gpu.multiprocessors * 0.91 : site.gpu.multiprocessors;
   const double rounds = std::ceil(estimate(t.tiles(problem.first), sizes) * t.split * t.pair / usable);
   const double resident = t.persistent
                               ? 1
@@ -92,7 +99,7 @@ double cost(Site site, const Problem& problem, Tiling t, const Sizes& sizes) {
   const double multiplying = steps * std::max({math + 15, loading, latency, 110 / resident});
   const double ending =
       epilogue_cycles(site.job.step, t.columns) * t.tiles_down * (0.7 + 0.3 * t.groups) / t.split;
-  const double exchange = t.split > 1 ? 450 + t.rows() * t.columns * 0.12 : 0;
+  const double exchange = t.split > 1 ? 500 + t.rows() * t.columns * 0.25 : 0;
   double cycles = 0;
   if (t.teams > 1) {
     cycles = rounds * std::max(multiplying, (multiplying + ending * 1.5) / 2) + ending;
@@ -102,8 +109,9 @@ double cost(Site site, const Problem& problem, Tiling t, const Sizes& sizes) {
     cycles = rounds * multiplying + std::ceil(rounds / resident) * (ending + exchange + 1100) - 1100;
   }
   // A block that fills shared memory keeps the next kernel from starting early.
+  if (t.shared_bytes() < kOverHalf) cycles += 0.3 * multiplying;
   return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond +
-         0.5 * t.shared_bytes() * resident / site.gpu.shared_bytes;
+         0.3 * t.shared_bytes() * resident / site.gpu.shared_bytes;
 }
 
 std::vector<Tiling> tilings_for(const Problem& problem, const Gpu& gpu) {
@@ -117,13 +125,15 @@ std::vector<Tiling> tilings_for(const Problem& problem, const Gpu& gpu) {
       all.push_back(t);
   };
   for (const int groups : {1, 2}) {
-    for (const int columns : {16, 32, 64, 96, 128}) {
+    for (const int columns : {16, 32, 48, 64, 80, 96, 128}) {
       for (const int split : {1, 2, 3, 4, 6, 8}) {
-        const Tiling t{groups, 1, columns, 1, split};
+        Tiling t{groups, 1, columns, 1, split};
         if (split > 1 && (split * 2 > problem.blocks() ||
                           t.tiles(problem.first).lower_bound() * split > 2 * gpu.multiprocessors + 8))
           continue;
         for (const int budget : {56 * 1024, 112 * 1024, gpu.shared_bytes}) offer(t, budget);
+        t.alone = true;
+        if (t.blocks(problem.first, gpu).upper_bound() <= gpu.multiprocessors) offer(t, kOverHalf);
       }
     }
   }
@@ -147,6 +157,7 @@ std::vector<Tiling> tilings_for(const Problem& problem, const Gpu& gpu) {
 // The constants of hopper_halo.cuh.
 struct Patches {
   int groups, tiles_down, columns, stages;
+  bool alone;
 
   int halo(const Term& term, int axis) const {
     const ir::Sliding& sliding = *term.product.sliding;
@@ -154,8 +165,10 @@ struct Patches {
            static_cast<int>((sliding.taps[axis] - 1) * sliding.dilations[axis]);
   }
   std::int64_t shared_bytes(const Term& term) const {
-    return std::int64_t{term.blocks} * columns * 128 + kBarrierBytes +
-           groups * stages * term.blocks_per_tap * round_up(halo(term, 0) * halo(term, 1) * 128, 1024);
+    const std::int64_t stage = term.blocks_per_tap * round_up(halo(term, 0) * halo(term, 1) * 128, 1024);
+    return std::max<std::int64_t>(
+        std::int64_t{term.blocks} * columns * 128 + groups * stages * stage + kBarrierBytes,
+        alone ? kOverHalf : 0);
   }
   Dim count(const Term& term) const {
     const Dims& out = term.product.result.shape;
@@ -183,11 +196,12 @@ double cost(Site site, const Term& term, Patches t, const Sizes& sizes) {
   const double math = t.tiles_down * term.blocks * term.slices * wgmma_cycles(t.columns);
   const double loading = t.halo(term, 0) * t.halo(term, 1) * term.blocks_per_tap * 2.6;
   const double ending = epilogue_cycles(site.job.step, t.columns) * t.tiles_down;
-  const double alone = math + ending + (t.stages == 1 && each > t.groups ? 900 : 100);
-  const double cycles =
-      loading + std::max(each * std::max(math, loading) + ending, std::ceil(each / t.groups) * alone);
-  return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond +
-         0.5 * static_cast<double>(t.shared_bytes(term)) / site.gpu.shared_bytes;
+  const double latency = math + ending + (t.stages == 1 && each > t.groups ? 900 : 100);
+  const double gaps = t.stages == 1 && each > t.groups ? 1.15 : 1 + 0.1 / t.groups;
+  const double cycles = loading + std::max(each * std::max(math, loading) * gaps + ending,
+                                           std::ceil(each / t.groups) * latency);
+  return kLaunchMicroseconds + cycles * (t.alone ? 1 : 1.1) / kCyclesPerMicrosecond +
+         0.3 * static_cast<double>(t.shared_bytes(term)) / site.gpu.shared_bytes;
 }
 
 void add_halo_candidates(Site site, const Term& term, Candidates& all) {
@@ -203,15 +217,18 @@ void add_halo_candidates(Site site, const Term& term, Candidates& all) {
                                                      {2, 2, 2},
                                                      {3, 2, 2},
                                                      {4, 2, 1}}) {
-      const Patches t{groups, tiles_down, columns, stages};
-      const bool idle =
-          (groups * stages - 1) * t.blocks_down(term, site.gpu).upper_bound() >= t.count(term).upper_bound();
-      if (!term.takes_width(columns) || t.shared_bytes(term) > site.gpu.shared_bytes ||
-          tiles_down * columns * groups > 384 || idle)
-        continue;
-      all.push_back({fmt::format("halo {}x{} groups {} stages {}", tiles_down * 64, columns, groups, stages),
-                     [=] { return make(site, term, t); },
-                     [=](const Sizes& sizes) { return cost(site, term, t, sizes); }, false});
+      for (const bool alone : {true, false}) {
+        const Patches t{groups, tiles_down, columns, stages, alone};
+        const bool idle = (groups * stages - 1) * t.blocks_down(term, site.gpu).upper_bound() >=
+                          t.count(term).upper_bound();
+        const bool fits = t.shared_bytes(term) <= (alone ? site.gpu.shared_bytes : kOverHalf - 1) &&
+                          tiles_down * columns * groups <= 384;
+        if (!term.takes_width(columns) || !fits || idle) continue;
+        all.push_back({fmt::format("halo {}x{} groups {} stages {}{}", tiles_down * 64, columns, groups,
+                                   stages, alone ? " alone" : ""),
+                       [=] { return make(site, term, t); },
+                       [=](const Sizes& sizes) { return cost(site, term, t, sizes); }, false});
+      }
     }
   }
 }

@@ -41,7 +41,7 @@ struct TensorMap {
   Dims lower, upper;
 };
 
-/// A kernel takes one struct: the maps, then the fields Upcoming and Fault of prelude.cuh, then eight bytes
+/// A kernel takes one struct: the maps, then `eager` and the Fault of prelude.cuh, then eight bytes
 /// for each argument.
 struct Kernel {
   std::string entry, source;

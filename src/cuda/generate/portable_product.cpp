@@ -35,6 +35,7 @@ constexpr Tiling kTilings[] = {
     {1, 1, 8, 1, 2, 512, 5}, {1, 1, 8, 1, 1, 512, 5}, {1, 1, 4, 1, 1, 256, 5},
     {4, 1, 1, 2, 8, 128, 3}, {4, 1, 1, 2, 4, 128, 3}, {4, 1, 1, 2, 2, 128, 3}, {4, 1, 1, 2, 1, 128, 3},
     {4, 1, 1, 1, 8, 128, 4}, {4, 1, 1, 1, 4, 128, 4}, {4, 1, 1, 1, 2, 128, 4}, {4, 1, 1, 1, 1, 128, 4},
+    {4, 2, 1, 2, 4, 128, 3}, {4, 2, 1, 1, 4, 128, 3}, {2, 2, 1, 1, 4, 128, 4}, {4, 2, 1, 1, 2, 128, 4},
     {2, 2, 2, 1, 4, 128, 4}, {2, 1, 2, 1, 1, 128, 4},
 };
 // clang-format on
@@ -126,11 +127,13 @@ double cost(const Gpu& gpu, const Product& p, Tiling t, int piece_a, int piece_b
     return lines * std::max(t.depth_bytes / 40.0, depth / piece / 8);
   };
   const double loads = loading(t.rows(), piece_a) + loading(t.columns(), piece_b);
+  const double gathering = piece_a * bytes >= 16 ? 0 : t.rows() * depth / piece_a / t.threads() * 30;
   const bool streams = std::min(piece_a, piece_b) * bytes >= 16;
   const double ending = t.rows() * t.columns() * (0.06 + 0.02 * t.warps_deep);
   const double busy = blocks * (steps * (std::max(math, loads) + 0.3 * std::min(math, loads)) + ending);
-  const double waiting = std::ceil(blocks / std::max(resident, 1.0)) *
-                         (500 + steps * (100 + 600.0 / (streams ? std::max(t.stages - 1, 1) : 1)));
+  const double waiting =
+      std::ceil(blocks / std::max(resident, 1.0)) *
+      (500 + steps * (100 + gathering + 600.0 / (streams ? std::max(t.stages - 1, 1) : 1)));
   return kLaunchMicroseconds + (busy + waiting) / kCyclesPerMicrosecond;
 }
 

@@ -1,11 +1,18 @@
-// Attention without the matrix of scores in memory. A warp takes 16 queries and goes through the keys kKeys at a
-// time, with a running maximum and sum. Scores and softmax are in fp32.
+// Attention without the matrix of scores in memory. A warp takes 16 queries and goes through keys kKeys at a time,
+// with a running maximum and sum; kShares warps divide the keys among them. Scores and softmax are in fp32.
 #include "mma.cuh"
 
-constexpr int kKeyPitch = ceil_div(kKeyLength, 16) * 32 + 16, kValuePitch = ceil_div(kValueLength, 16) * 32 + 16;
-constexpr int kQueries = kThreads / 32 * 16, kKeySlices = ceil_div(kKeyLength, 16), kValueTiles = ceil_div(kValueLength, 16) * 2;
-constexpr int kStageBytes = kKeys * (kKeyPitch + kValuePitch);
-static_assert(kQueries * kKeyPitch + kStages * kStageBytes <= kSharedBytes);
+constexpr int kKeySlices = ceil_div(kKeyLength, 16), kValueTiles = ceil_div(kValueLength, 16) * 2;
+constexpr int kKeyPitch = kKeySlices * 32 + 16, kValuePitch = kValueTiles * 16 + 16;
+constexpr int kQueries = kThreads / 32 / kShares * 16, kStageKeys = kKeys * kShares;
+constexpr int kStageBytes = kStageKeys * (kKeyPitch + kValuePitch);
+
+// One share's result for one query.
+struct alignas(16) Partial {
+  float sums[kValueTiles * 8];
+  float highest, total, padding[6];
+};
+static_assert(kQueries * kKeyPitch + kStages * kStageBytes <= kSharedBytes && kShares * kQueries * sizeof(Partial) <= kSharedBytes);
 
 // kRows rows from `first` on, padded with zeros below and to the right.
 template <class A, int kRows, int kLength, int kPitch>
@@ -52,17 +59,40 @@ struct Running {
   }
 };
 
+// Joins the shares, and runs the epilogue on whole vectors.
+TEMPRA_INLINE void finish_queries(const Params& p, const Partial* partials, Index first_query, Index batch) {
+#pragma unroll 2
+  for (u32 i = threadIdx.x; i < kQueries * kValueTiles; i += kThreads) {
+    const int row = i / kValueTiles, column = i % kValueTiles * 8;
+    const Place at{column, batch * queries(p) + first_query + row};
+    const int valid = first_query + row < queries(p) ? valid_columns<8>(column, kValueLength) : 0;
+    const auto extras = fetch_extras<8>(p, at, valid);
+    float highest = lowest<float>(), total = 0, values[8] = {};
+    TEMPRA_UNROLL for (int share = 0; share < kShares; ++share) highest = fmaxf(highest, partials[share * kQueries + row].highest);
+    TEMPRA_UNROLL for (int share = 0; share < kShares; ++share) {
+      const Partial& partial = partials[share * kQueries + row];
+      const auto sums = reinterpret_cast<const Vec<float, 8>&>(partial.sums[column]);
+      const float weight = kShares == 1 ? 1 : quick::exp(partial.highest - highest);
+      total += weight * partial.total;
+      TEMPRA_UNROLL for (int j = 0; j < 8; ++j) values[j] += weight * sums[j];
+    }
+    TEMPRA_UNROLL for (float& value : values) value = keys(p) == 0 ? 0 : value * quick::reciprocal(total);
+    finish(p, at, values, extras, valid);
+  }
+}
+
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   const Index down = ceil_div(queries(p), kQueries), batch = quotient(blockIdx.x, down), first_query = modulo(blockIdx.x, down) * kQueries;
-  const int steps = int(ceil_div(keys(p), kKeys)), warp = threadIdx.x / 32, pair = threadIdx.x % 4 * 2;
+  const int steps = int(ceil_div(keys(p), kStageKeys)), pair = threadIdx.x % 4 * 2;
+  const int warp = threadIdx.x / 32 / kShares, share = threadIdx.x / 32 % kShares;
   const Index query = first_query + warp * 16 + threadIdx.x % 32 / 4;
   const auto stage = [&](int step) { return shared + kQueries * kKeyPitch + u32(step) % kStages * kStageBytes; };
   const auto request = [&](int step) {
     if (step < steps) {
-      load_tile<Keys, kKeys, kKeyLength, kKeyPitch>(p, stage(step), Index(step) * kKeys, keys(p), batch);
-      load_tile<Values, kKeys, kValueLength, kValuePitch>(p, stage(step) + kKeys * kKeyPitch, Index(step) * kKeys, keys(p), batch);
+      load_tile<Keys, kStageKeys, kKeyLength, kKeyPitch>(p, stage(step), Index(step) * kStageKeys, keys(p), batch);
+      load_tile<Values, kStageKeys, kValueLength, kValuePitch>(p, stage(step) + kStageKeys * kKeyPitch, Index(step) * kStageKeys, keys(p), batch);
     }
     commit_copies();
   };
@@ -72,7 +102,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
 
   Running running{{lowest<float>(), lowest<float>()}};
   for (int step = 0; step < steps; ++step) {
-    const Index first_key = Index(step) * kKeys + pair;
+    const Index first_key = Index(step) * kStageKeys + share * kKeys + pair;
+    const char* key_tile = stage(step) + share * kKeys * kKeyPitch;
+    const char* value_tile = stage(step) + kStageKeys * kKeyPitch + share * kKeys * kValuePitch;
     Vec<Bias::Stored, 2> bias[kKeys / 8][2];
     TEMPRA_UNROLL for (int i = 0; kBiased && i < kKeys / 4; ++i) {
       const Place at{first_key + i / 2 * 8, lesser(query + i % 2 * 8, queries(p) - 1), batch};
@@ -86,20 +118,20 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
     TEMPRA_UNROLL for (int k = 0; k < kKeySlices; ++k) {
       load_matrices(a, shared + warp * 16 * kKeyPitch + k * 32 + lane_offset_in_a(kKeyPitch));
       TEMPRA_UNROLL for (int n = 0; n < kKeys / 8; n += 2) {
-        load_matrices(b, stage(step) + n * 8 * kKeyPitch + k * 32 + lane_offset_in_b(kKeyPitch));
+        load_matrices(b, key_tile + n * 8 * kKeyPitch + k * 32 + lane_offset_in_b(kKeyPitch));
         mma<Element>(scores[n], a, b[0], b[1]), mma<Element>(scores[n + 1], a, b[2], b[3]);
       }
     }
     TEMPRA_UNROLL for (int i = 0; i < kKeys / 2; ++i) {
       float& score = scores[i / 4][i % 4];
       score = kBiased ? score * scale() + bias[i / 4][i % 4 / 2][i % 2] : score * scale();
-      if (keys(p) % kKeys != 0 && first_key + i / 4 * 8 + i % 2 >= keys(p)) score = lowest<float>();
+      if (keys(p) % kStageKeys != 0 && first_key + i / 4 * 8 + i % 2 >= keys(p)) score = lowest<float>();
     }
     running.absorb(scores);
     TEMPRA_UNROLL for (int k = 0; k < kKeys / 16; ++k) {
       TEMPRA_UNROLL for (int i = 0; i < 4; ++i) a[i] = narrow_pair<Element>(scores[2 * k + i / 2][i % 2 * 2], scores[2 * k + i / 2][i % 2 * 2 + 1]);
       TEMPRA_UNROLL for (int n = 0; n < kValueTiles; n += 2) {
-        load_matrices<true>(b, stage(step) + kKeys * kKeyPitch + k * 16 * kValuePitch + n * 16 + lane_offset_in_a(kValuePitch));
+        load_matrices<true>(b, value_tile + k * 16 * kValuePitch + n * 16 + lane_offset_in_a(kValuePitch));
         mma<Element>(running.sums[n], a, b[0], b[1]), mma<Element>(running.sums[n + 1], a, b[2], b[3]);
       }
     }
@@ -107,13 +139,17 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
     request(step + kStages);
   }
 
+  auto* partials = reinterpret_cast<Partial*>(shared);
+  await_copies<0>();
+  __syncthreads();
   TEMPRA_UNROLL for (int half = 0; half < 2; ++half) {
-    const float total = across_quad(running.total[half], Sum{}), share = keys(p) == 0 ? 0 : quick::reciprocal(total);
+    Partial& partial = partials[share * kQueries + int(query - first_query) + half * 8];
+    const float total = across_quad(running.total[half], Sum{});
+    if (pair == 0) partial.highest = running.highest[half], partial.total = total;
     TEMPRA_UNROLL for (int n = 0; n < kValueTiles; ++n) {
-      const Place at{n * 8 + pair, batch * queries(p) + query + half * 8};
-      const int valid = query + half * 8 < queries(p) ? valid_columns<2>(at.column, kValueLength) : 0;
-      const float values[] = {running.sums[n][2 * half] * share, running.sums[n][2 * half + 1] * share};
-      finish(p, at, values, fetch_extras<2>(p, at, valid), valid);
+      reinterpret_cast<float2&>(partial.sums[n * 8 + pair]) = {running.sums[n][2 * half], running.sums[n][2 * half + 1]};
     }
   }
+  __syncthreads();
+  finish_queries(p, partials, first_query, batch);
 }

@@ -24,7 +24,7 @@ TEMPRA_INLINE Element scan_block(Element value, Element& total) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_cumulate(const __grid_constant__ Params p) {
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   await_inputs();
   const Combine combine;
   const Index line = global_thread() / kTeam;

@@ -1,6 +1,6 @@
 // Gather. Data and Indices both follow the result's elements; the index adds the way along the gathered axis.
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_gather(const __grid_constant__ Params p) {
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   await_inputs();
   const Place at{global_thread() * V};
   if (at.column >= count(p)) return;

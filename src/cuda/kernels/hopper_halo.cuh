@@ -33,7 +33,7 @@ TEMPRA_INLINE void multiply(u32 halo, u32 weights, Sums& sums) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) tempra_hopper_halo(const __grid_constant__ Params p) {
   extern __shared__ __align__(1024) char memory[];
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   const u32 shared = shared_address(memory);
   const int warp = uniform_warp(), group = warp / 4, first_column = blockIdx.x % kAcross * kTileColumns;
   const Barrier weights_ready{shared + kBarriersAt}, full = weights_ready[1 + group * kStages];

@@ -174,7 +174,7 @@ TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shar
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER tempra_hopper_product(const __grid_constant__ Params p) {
   extern __shared__ __align__(1024) char shared[];
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   const int warp = uniform_warp(), rank = blockIdx.x % kCluster, part = rank % kSplit;
   const int first_step = part * kBlocks / kSplit, steps = kBlocks % kSplit == 0 ? kBlocks / kSplit : (part + 1) * kBlocks / kSplit - first_step;
   const Block block{shared_address(shared), rank, first_step, steps, int(blockIdx.x / kCluster), int(gridDim.x / kCluster),

@@ -3,7 +3,7 @@
 #include "team.cuh"
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_normalize(const __grid_constant__ Params p) {
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   const Team team;
   await_inputs();
   constexpr bool kHoldsExtras = kHeld > 0 && kHeld * sizeof(Extras<V>) <= 256;

@@ -159,28 +159,18 @@ struct alignas(128) TensorMap {
   char opaque[128];
 };
 
-// Weights that a later kernel will read.
-struct Upcoming {
-  const char* weights;
-  i64 bytes_per_block, bytes;
-};
-
-// Every kernel starts with this. It lets the next kernel start its own prologue, and brings weights into L2.
-TEMPRA_INLINE void begin_kernel(const Upcoming& upcoming) {
+// Every kernel starts with this. With `eager` the next kernel may start its prologue at once, and so may the one
+// after that. Otherwise it may when this one's inputs are there, which spreads blocks more evenly.
+TEMPRA_INLINE void begin_kernel(bool eager) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-  if (threadIdx.x == 0) {
-    const i64 first = blockIdx.x * upcoming.bytes_per_block;
-    const i64 bytes = lesser(upcoming.bytes_per_block, upcoming.bytes - first);
-    if (bytes > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(upcoming.weights + first), "r"(u32(bytes)));
-  }
+  if (eager) asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
 // Every kernel calls this. Before it, a kernel reads only weights and writes nothing.
 TEMPRA_INLINE void await_inputs() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

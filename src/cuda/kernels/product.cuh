@@ -50,16 +50,22 @@ class Loader {
   using Source = typename Line::Source;
   static constexpr int kEach = ceil_div(kLines * kChunks, kThreads), kPiece = Line::kPiece;
 
-  // Spelled so that the compiler sees what does not depend on the thread.
+  // Where whole warps take the same chunks, each such crew gets its own copy of the code. Taps are then constants.
+  static constexpr int kCrews = kLinesFirst && kLines % 32 == 0 && kThreads % kLines == 0 ? kThreads / kLines : 0;
+
+  // Spelled so that the compiler sees what does not depend on `i`.
   static TEMPRA_INLINE int line_of(int i) {
     if (kLinesFirst) return kThreads % kLines == 0 ? threadIdx.x % kLines : (threadIdx.x + i * kThreads) % kLines;
     return (threadIdx.x + i * kThreads) / kChunks;
   }
-  static TEMPRA_INLINE int chunk_of(int i) {
-    if (kLinesFirst) return kLines == kThreads ? i : (threadIdx.x + i * kThreads) / kLines;
+  static TEMPRA_INLINE int chunk_of(int i, int crew) {
+    if (kLinesFirst) return kCrews > 0 ? crew + i * kCrews : (threadIdx.x + i * kThreads) / kLines;
     return kThreads % kChunks == 0 ? threadIdx.x % kChunks : (threadIdx.x + i * kThreads) % kChunks;
   }
-  static TEMPRA_INLINE bool takes(int i) { return (i + 1) * kThreads <= kLines * kChunks || threadIdx.x + i * kThreads < kLines * kChunks; }
+  static TEMPRA_INLINE bool takes(int i, int crew) {
+    if (kCrews > 0) return chunk_of(i, crew) < kChunks;
+    return (i + 1) * kThreads <= kLines * kChunks || threadIdx.x + i * kThreads < kLines * kChunks;
+  }
 
  public:
   template <class MakeLine>
@@ -68,11 +74,22 @@ class Loader {
   }
 
   TEMPRA_INLINE void fill(const Params& p, char* tile, Index first) const {
+    if constexpr (kCrews > 1 && kStages == 1) {
+      TEMPRA_UNROLL for (int crew = 0; crew < kCrews; ++crew) {
+        if (threadIdx.x / kLines == crew) fill(p, tile, 0, crew);
+      }
+    } else {
+      fill(p, tile, first, kCrews > 1 ? threadIdx.x / kLines : 0);
+    }
+  }
+
+ private:
+  TEMPRA_INLINE void fill(const Params& p, char* tile, Index first, int crew) const {
     Place at;
     if constexpr (kCopiesAsync<Source, Element> && kPiece == kChunk) {
       TEMPRA_UNROLL for (int i = 0; i < kEach; ++i) {
-        const bool valid = lines_[i].locate(p, first + chunk_of(i) * kChunk, at) > 0;
-        if (takes(i)) copy_async<Source>(p, tile + line_of(i) * kPitch + chunk_of(i) * 16, at, valid);
+        const bool valid = lines_[i].locate(p, first + chunk_of(i, crew) * kChunk, at) > 0;
+        if (takes(i, crew)) copy_async<Source>(p, tile + line_of(i) * kPitch + chunk_of(i, crew) * 16, at, valid);
       }
     } else {
       // Many loads go out before the first store, which the compiler would not move them across.
@@ -81,20 +98,19 @@ class Loader {
         Vec<typename Source::Stored, kChunk> chunks[kBatch] = {};
         TEMPRA_UNROLL for (int i = start; i < lesser(start + kBatch, kEach); ++i) {
           TEMPRA_UNROLL for (int j = 0; j < kChunk; j += kPiece) {
-            const int valid = lines_[i].locate(p, first + chunk_of(i) * kChunk + j, at);
-            const auto piece = fetch<Source, kPiece>(p, at, takes(i) ? valid : 0);
+            const int valid = lines_[i].locate(p, first + chunk_of(i, crew) * kChunk + j, at);
+            const auto piece = fetch<Source, kPiece>(p, at, takes(i, crew) ? valid : 0);
             TEMPRA_UNROLL for (int e = 0; e < kPiece; ++e) chunks[i - start].put(j + e, piece.stored(e));
           }
         }
         TEMPRA_UNROLL for (int i = start; i < lesser(start + kBatch, kEach); ++i) {
-          auto* to = reinterpret_cast<Vec<Element, kChunk>*>(tile + line_of(i) * kPitch + chunk_of(i) * 16);
-          if (takes(i)) *to = restored<Element>(chunks[i - start]);
+          auto* to = reinterpret_cast<Vec<Element, kChunk>*>(tile + line_of(i) * kPitch + chunk_of(i, crew) * 16);
+          if (takes(i, crew)) *to = restored<Element>(chunks[i - start]);
         }
       }
     }
   }
 
- private:
   Line lines_[kEach];
 };
 
@@ -148,7 +164,7 @@ TEMPRA_INLINE void multiply(const char* a, const char* b, Sums& sums) {
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_product(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   const Index across = ceil_div(columns(p), kTileColumns), down = ceil_div(rows(p), kTileRows);
   const Index first_column = modulo(blockIdx.x, across) * kTileColumns;
   const Index first_row = modulo(quotient(blockIdx.x, across), down) * kTileRows;

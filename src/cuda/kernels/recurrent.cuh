@@ -85,7 +85,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER tempra_
   extern __shared__ __align__(16) char memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   static_assert(sizeof(Shared) <= kSharedBytes);
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   const Index sample = blockIdx.x / kBlocks;
   const int first_unit = blockIdx.x % kBlocks * kOwn;
   await_inputs();

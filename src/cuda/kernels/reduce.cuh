@@ -29,7 +29,7 @@ TEMPRA_INLINE Index answer(Found found) { return greater<Index>(found.position, 
 TEMPRA_INLINE Element answer(Element value) { return value; }
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_reduce(const __grid_constant__ Params p) {
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   const Team team;
   const Choose<kFindsPosition, Better, Combine> combine;
   decltype(item({}, 0)) totals[kLines];

@@ -27,7 +27,7 @@ TEMPRA_INLINE T combine_updates(const Params& p, Index row, Index column, T valu
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_scatter(const __grid_constant__ Params p) {
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   await_inputs();
   const Index i = global_thread();
   if constexpr (kPhase == 0) {

@@ -16,7 +16,7 @@ TEMPRA_INLINE bool overlaps(const Box& a, const Box& b, Real threshold) {
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_suppress(const __grid_constant__ Params p) {
   __shared__ u32 rivals[32];
   __shared__ bool beaten[32];
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   await_inputs();
   const Index problem = blockIdx.x;
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;

@@ -75,7 +75,7 @@ TEMPRA_INLINE void rank_chunk(const Params& p, Index line, Index start) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_top_k(const __grid_constant__ Params p) {
-  begin_kernel(p.upcoming);
+  begin_kernel(p.eager);
   await_inputs();
   const Index chunks = ceil_div(length(p), kChunk), line = quotient(blockIdx.x, chunks), start = modulo(blockIdx.x, chunks) * kChunk;
   if constexpr (kPhase == 0) {

@@ -8,15 +8,8 @@
 namespace tempra::cuda {
 namespace {
 
-// The fields that follow the tensor maps: Upcoming, Fault, and then the arguments.
-enum Field : std::uint8_t {
-  kUpcoming,
-  kUpcomingPerBlock,
-  kUpcomingBytes,
-  kFaultFlag,
-  kFaultCode,
-  kArguments
-};
+// The fields that follow the tensor maps: `eager`, the Fault, and then the arguments.
+enum Field : std::uint8_t { kEager, kFaultFlag, kFaultCode, kArguments };
 
 std::uint64_t bits_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
@@ -109,25 +102,16 @@ Launch::Launch(const Loaded::Part& part, const Work& work, const Sizes& sizes, i
                      uses_.push_back({scratch, it.offset.evaluate(sizes), at});
                    },
                    [&](const Pointer& it) {
-                     if (weight != nullptr) slot(at) = bits_of(weight->memory.get()) + bytes_into(it);
+                     if (weight != nullptr) slot(at) = bits_of(weight->get()) + bytes_into(it);
                      if (weight == nullptr) uses_.push_back({it.buffer, bytes_into(it), at});
                    },
-                   [&](const Packed&) {
-                     slot(at) = bits_of(weight->memory.get());
-                     if (packed_ == nullptr || packed_->bytes < weight->bytes) packed_ = weight;
-                   },
+                   [&](const Packed&) { slot(at) = bits_of(weight->get()); },
                },
                kernel.arguments[i]);
   }
 }
 
-void Launch::prefetch(const Weight& weight) {
-  constexpr std::size_t kMost = 12 << 20, kPiece = 4096;
-  const std::size_t bytes = std::min(weight.bytes, kMost) / 16 * 16;
-  slot(first_field_ + kUpcoming) = bits_of(weight.memory.get());
-  slot(first_field_ + kUpcomingPerBlock) = (bytes / kPiece / blocks_ + 1) * kPiece;
-  slot(first_field_ + kUpcomingBytes) = bytes;
-}
+void Launch::set_eager(bool eager) { slot(first_field_ + kEager) = eager ? 1 : 0; }
 
 bool Launch::bind(std::span<std::byte* const> addresses) {
   bool moved = false;

@@ -31,10 +31,8 @@ class Launch {
          int fault_code);
 
   bool is_empty() const { return blocks_ == 0; }
-  /// The weights that it reads all of, if there are any.
-  const Weight* packed_weights() const { return packed_; }
-  /// Has it bring these into L2.
-  void prefetch(const Weight& weight);
+  /// Whether it lets the next kernel start before its own inputs are there.
+  void set_eager(bool eager);
 
   /// Takes the address of each buffer. Returns whether any that it uses has moved.
   bool bind(std::span<std::byte* const> addresses);
@@ -64,7 +62,6 @@ class Launch {
   std::size_t first_field_;
   std::vector<Line> parameters_;
   std::vector<Use> uses_;
-  const Weight* packed_ = nullptr;
 };
 
 }  // namespace tempra::cuda

@@ -7,6 +7,9 @@
 
 namespace tempra::cuda {
 
+/// Finding the dependencies takes quadratic time, so longer plans run as a chain.
+constexpr std::size_t kMostJobsToBranch = 1024;
+
 /// Where a plan's temporaries lie, and so which jobs must wait for which. The scratch memory of job j counts
 /// as buffer number `work.buffers.size() + j`.
 class Layout {

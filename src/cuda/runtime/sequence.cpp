@@ -30,16 +30,8 @@ void Sequence::add(std::vector<Launch> launches, std::optional<std::vector<int>>
   if (!after)
     after = groups_.empty() ? std::vector<int>{} : std::vector{static_cast<int>(groups_.size()) - 1};
   groups_.push_back({launches_.size(), launches_.size() + launches.size(), std::move(*after)});
+  for (Launch& launch : launches) launch.set_eager(eager_);
   std::ranges::move(launches, std::back_inserter(launches_));
-}
-
-void Sequence::prefetch_weights() {
-  Launch* previous = nullptr;
-  for (Launch& launch : launches_) {
-    if (launch.packed_weights() == nullptr) continue;
-    if (previous != nullptr) previous->prefetch(*launch.packed_weights());
-    previous = &launch;
-  }
 }
 
 void Sequence::bind(std::span<std::byte* const> addresses) {

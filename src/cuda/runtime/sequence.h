@@ -4,15 +4,21 @@
 
 namespace tempra::cuda {
 
+/// How kernels are strung together.
+struct Style {
+  /// As in begin_kernel() of prelude.cuh.
+  bool eager = true;
+  /// Whether independent jobs run side by side.
+  bool branches = false;
+};
+
 /// Launches, and the CUDA graph that replays them. It needs a current context.
 class Sequence {
  public:
-  explicit Sequence(bool overlaps_launches) : early_(overlaps_launches) {}
+  Sequence(const Gpu& gpu, Style style) : early_(gpu.overlaps_launches), eager_(style.eager) {}
 
   /// Adds a job's launches, which may be none. With `after` they wait for only those jobs, by position.
   void add(std::vector<Launch> launches, std::optional<std::vector<int>> after = {});
-  /// Has each kernel with weights bring the next one's into L2.
-  void prefetch_weights();
   std::size_t size() const { return launches_.size(); }
 
   void bind(std::span<std::byte* const> addresses);
@@ -31,7 +37,7 @@ class Sequence {
 
   std::vector<CUgraphNode> record(CUstream stream);
 
-  bool early_;
+  bool early_, eager_;
   std::vector<Launch> launches_;
   std::vector<Group> groups_;
   Owned<CUgraph> graph_;

@@ -16,7 +16,7 @@ std::string key_for(const Packed& packed) {
 }
 
 std::shared_ptr<const Weight> allocate(std::size_t bytes) {
-  return std::make_shared<Weight>(Weight{allocate_device(bytes), bytes});
+  return std::make_shared<Weight>(allocate_device(bytes));
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ std::shared_ptr<const Weight> Weights::plain(int buffer) {
   if (std::shared_ptr<const Weight> weight = known.lock()) return weight;
   const Tensor& tensor = buffers_[buffer].constant;
   std::shared_ptr<const Weight> weight = allocate(tensor.byte_size());
-  copy_async(weight->memory.get(), tensor.data(), tensor.byte_size(), stream_.get());
+  copy_async(weight->get(), tensor.data(), tensor.byte_size(), stream_.get());
   synchronize(stream_.get());
   known = weight;
   return weight;
@@ -51,9 +51,9 @@ std::shared_ptr<const Weight> Weights::packed(const Packed& packed) {
   const std::size_t count = request.padded_rows * request.padded_depth;
   std::shared_ptr<const Weight> weight = allocate(
       count * (request.to_type == PackRequest::kHalf || request.to_type == PackRequest::kBFloat ? 2 : 4));
-  request.from = reinterpret_cast<std::uintptr_t>(last_source_->memory.get() +
-                                                  packed.source.offset.value() * size_of(from));
-  request.to = reinterpret_cast<std::uintptr_t>(weight->memory.get());
+  request.from =
+      reinterpret_cast<std::uintptr_t>(last_source_->get() + packed.source.offset.value() * size_of(from));
+  request.to = reinterpret_cast<std::uintptr_t>(weight->get());
   request.from_type = from == DType::F16    ? PackRequest::kHalf
                       : from == DType::BF16 ? PackRequest::kBFloat
                                             : PackRequest::kFloat;

@@ -6,10 +6,7 @@
 
 namespace tempra::cuda {
 
-struct Weight {
-  DeviceMemory memory;
-  std::size_t bytes;
-};
+using Weight = DeviceMemory;
 
 /// Puts one schedule's constants on the GPU, each form once. A weight lives as long as something holds it.
 /// It needs a current context.
