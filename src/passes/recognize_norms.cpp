@@ -91,13 +91,27 @@ Value as_softmax(const Term& top, const Term& bottom, const Dims& shape) {
   return x.shape() == shape && sum->input.shape() == shape ? softmax(x, sum->axes[0]) : Value();
 }
 
+/// d - log(sum(exp(d))), where d is x or x - max(x).
+Value as_log_softmax(const Term& term, const Dims& shape) {
+  const Term shifted = term.operand(Opcode::Sub, 0);
+  const auto sum = reduction(term.operand(Opcode::Sub, 1).operand(Opcode::Log), ir::Combine::Sum);
+  if (!sum || sum->axes.size() != 1 || !shifted.value()) return {};
+  if (!Term(sum->input).operand(Opcode::Exp).same_as(shifted)) return {};
+  const Value raw =
+      uncentered(shifted, reduction(shifted.operand(Opcode::Sub, 1), ir::Combine::Max), sum->axes);
+  const Value x = raw ? raw : shifted.value();
+  return x.shape() == shape && sum->input.shape() == shape ? softmax(x, sum->axes[0], true) : Value();
+}
+
 }  // namespace
 
 ir::Graph recognize_norms(const ir::Graph& graph, const Target& /*target*/) {
   Rewriter rewriter(graph);
   return rewriter.run([&](const ir::Node& node, const Values& inputs) {
     Values results = rewriter.copy(node, inputs);
-    if (!node.is<ir::Map>() || results[0].dtype() != DType::F32) return results;
+    if (!node.is<ir::Map>()) return results;
+    if (const Value whole = as_log_softmax(Term(results[0]), results[0].shape())) return Values{whole};
+    if (results[0].dtype() != DType::F32) return results;
     const auto [top, bottom] = fraction(Term(results[0]));
     if (!top.value()) return results;
     for (const auto match : {as_normalize, as_softmax}) {

@@ -125,9 +125,14 @@ void softmax(float* to, const float* x, Index count, float scale, const float* b
 
 void log_softmax(float* to, const float* x, Index count) {
   standardize(to, x, count, fold_row_by<Fold::Max>(x, count), 1);
-  const float sum = fold_terms<Fold::Sum>(
-      count, [&](Index i, auto lanes) HWY_ATTR { return normal_exp(lanes.load(to + i)); });
-  standardize(to, to, count, std::log(sum), 1);
+  // The peak's own 1 stays out of the sum, where it would swallow the small terms.
+  const float rest = fold_terms<Fold::Sum>(count, [&](Index i, auto lanes) HWY_ATTR {
+    return hn::IfThenZeroElse(hn::Eq(lanes.load(to + i), zero()), normal_exp(lanes.load(to + i)));
+  });
+  const float peaks = fold_terms<Fold::Sum>(count, [&](Index i, auto lanes) HWY_ATTR {
+    return hn::IfThenElseZero(hn::Eq(lanes.load(to + i), zero()), splat(1));
+  });
+  standardize(to, to, count, std::log1p(rest + (peaks - 1)), 1);
 }
 
 float fold_row(Fold fold, const float* x, Index count) {

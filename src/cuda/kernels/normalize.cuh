@@ -36,10 +36,19 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_normalize(const __
 
   Result center[kLines] = {}, scale[kLines];
   const auto itself = [](Result x, int) { return x; };
-  if constexpr (kSoftmax) {
+  if constexpr (kLogarithm) {
+    // The peak's own 1 stays out of the sum, where it would swallow the small terms.
+    Result peaks[kLines];
+    statistic(center, Max{}, itself);
+    statistic(peaks, Sum{}, [&](Result x, int line) { return Result(x - center[line] == 0); });
+    statistic(scale, Sum{}, [&](Result x, int line) {
+      return x - center[line] == 0 ? Result(0) : scalar::exp(x - center[line]);
+    });
+    TEMPRA_UNROLL for (int i = 0; i < kLines; ++i) scale[i] = scalar::log1p(scale[i] + (peaks[i] - 1));
+  } else if constexpr (kSoftmax) {
     statistic(center, Max{}, itself);
     statistic(scale, Sum{}, [&](Result x, int line) { return scalar::exp(x - center[line]); });
-    TEMPRA_UNROLL for (Result& sum : scale) sum = kLogarithm ? scalar::log(sum) : 1 / sum;
+    TEMPRA_UNROLL for (Result& sum : scale) sum = 1 / sum;
   } else {
     const Result share = 1 / Result(length(p));
     if (kCenters) statistic(center, Sum{}, itself);

@@ -91,10 +91,13 @@ Tensor run(const Softmax& op, const Tensors& in, const Shape& shape) {
   for (Index first = 0; first < result.size(); first += length) {
     const double* x = elements<double>(wide) + first;
     double* y = elements<double>(result) + first;
-    const double peak = *std::max_element(x, x + length);
-    double sum = 0;
-    for (Index i = 0; i < length; ++i) sum += y[i] = std::exp(x[i] - peak);
-    for (Index i = 0; i < length; ++i) y[i] = op.log ? x[i] - peak - std::log(sum) : y[i] / sum;
+    const double* peak = std::max_element(x, x + length);
+    double rest = 0;  // The sum less the peak's own 1, which would swallow the small terms.
+    for (Index i = 0; i < length; ++i) {
+      y[i] = std::exp(x[i] - *peak);
+      rest += x + i == peak ? y[i] - 1 : y[i];
+    }
+    for (Index i = 0; i < length; ++i) y[i] = op.log ? x[i] - *peak - std::log1p(rest) : y[i] / (1 + rest);
   }
   return convert(result, in[0].dtype());
 }
