@@ -56,13 +56,9 @@ Value encode_float(Value x, const Format& format, bool saturate) {
 
 Value encode_power_of_two(Value x, Rounding rounding) {
   const Value bits = bitcast(abs(x), DType::U32);
-  const double bump = rounding.mode == "up" ? 0x7FFFFF : rounding.mode == "nearest" ? 0x400000 : 0;
+  const int bump = rounding.mode == "up" ? 0x7FFFFF : rounding.mode == "nearest" ? 0x400000 : 0;
   // The least code, 2^-127, is a subnormal float32: the bits 0x400000.
-  const Value subnormal = cast(bits > (rounding.mode == "up"        ? 0x400000
-                                       : rounding.mode == "nearest" ? 0x5FFFFF
-                                                                    : 0x7FFFFF),
-                               DType::U32);
-  const Value code = where(bits < 0x800000, subnormal, (bits + bump) >> 23);
+  const Value code = (bits + where(bits < 0x800000, bump >> 1, number_like(bits, bump))) >> 23;
   if (rounding.saturate) return where(is_nan(x), 0xFF, minimum(code, 0xFE));
   return where(is_nan(x) | (bits < 0x400000), 0xFF, code);
 }
@@ -70,7 +66,7 @@ Value encode_power_of_two(Value x, Rounding rounding) {
 Value encode(Value x, DType type, Rounding rounding) {
   if (is_coded_integer(type)) {
     const auto [low, high] = integer_range(type);
-    return cast(x, DType::I32) & (high - low);
+    return cast(is_float(x.dtype()) ? clamp(x, low, high) : x, DType::I32) & (high - low);
   }
   if (type == DType::F8E8M0) return encode_power_of_two(cast(x, DType::F32), rounding);
   return encode_float(cast(x, DType::F32), format_of(type), rounding.saturate);

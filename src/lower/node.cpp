@@ -76,7 +76,7 @@ Ints Node::integers(std::size_t i) const { return to_integers(constant(as_indice
 std::int64_t Node::integer(std::size_t i) const { return to_integers(constant(as_indices(scalar(i))))[0]; }
 
 std::int64_t Node::fixed(const Dim& length) const {
-  if (!length.is_constant()) needs("a length that decides its structure is open");
+  if (!length.is_constant()) needs("a length that decides its structure is open", builder().dim(length));
   return length.value();
 }
 

@@ -66,7 +66,7 @@ Items run(const Operator& op, Node node) {
                     op.lowering);
 }
 
-/// Runs a lowering with float32 in place of 16-bit floats, and rounds its results once.
+/// Runs a lowering with float32 in place of 16-bit floats, and narrows its results.
 Items run_widened(const Operator& op, const onnx::Node& node, Scope::State& scope, Items inputs) {
   const DType type = inputs.empty() ? DType::F32 : tensor_of(inputs[0]).dtype();
   for (Item& input : inputs) {
@@ -74,7 +74,7 @@ Items run_widened(const Operator& op, const onnx::Node& node, Scope::State& scop
   }
   Items results = run(op, Node(node, scope, std::move(inputs)));
   for (Item& result : results) {
-    if (is_half(type) && tensor_of(result).dtype() == DType::F32) result = cast(tensor_of(result), type);
+    if (is_half(type) && tensor_of(result).dtype() == DType::F32) result = narrow(tensor_of(result), type);
   }
   return results;
 }

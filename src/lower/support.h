@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/narrowing.h"
 #include "lower/node.h"
 
 // The vocabulary that lowerings share, beyond ir/build_ops.h.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/dtype.h"
+#include "ir/narrowing.h"
 #include "passes/list.h"
 #include "passes/rewriter.h"
 
@@ -29,7 +30,8 @@ ir::Expr widened(const ir::Expr& old, InputType input_type) {
       instruction.args[i] = converted(expr, moved[instruction.args[i]], reads_bits ? type : wide(type));
     }
     if (instruction.opcode == Opcode::Cast) {
-      moved.push_back(converted(expr, instruction.args[0], instruction.type));
+      moved.push_back(
+          converted(expr, instruction.args[0], is_narrowing(instruction) ? DType::F32 : instruction.type));
       continue;
     }
     if (instruction.opcode == Opcode::Input) {

@@ -74,15 +74,17 @@ HWY_INLINE Vector tanh(Vector x) {
   return hn::CopySign(hn::Div(e, hn::Add(e, splat(2))), x);
 }
 
-/// A minimax fit of erf(x) / x as a ratio of polynomials in x^2. Beyond its range erf rounds to 1.
+/// Minimax fits of erf(x) / x up to 1, and of log(1 - erf(x)) from there to 4, beyond which erf rounds to 1.
+/// The second is right to the last place, which GELU's 1 + erf(x) needs for negative x.
 HWY_INLINE Vector erf(Vector x) {
-  const Vector square = hn::Mul(x, x);
-  const Vector above = polynomial(square, 2.0500862e-6F, 2.84883443e-4F, 3.76563953e-3F, 5.27487935e-2F,
-                                  0.190406964F, 1.12837915F);
-  const Vector below =
-      polynomial(square, 3.80917413e-5F, 1.16254137e-3F, 1.49692617e-2F, 0.114109321F, 0.502076519F, 1.F);
-  return hn::IfThenElse(hn::Gt(square, splat(15)), hn::CopySignToAbs(splat(1), x),
-                        hn::Div(hn::Mul(x, above), below));
+  const Vector size = at_most(hn::Abs(x), splat(4));
+  const Vector near = polynomial(hn::Mul(x, x), -5.6313514e-4F, 4.9175355e-3F, -2.6711298e-2F, 0.1128018F,
+                                 -0.37612325F, 1.1283791F);
+  const Exponential e(polynomial(size, 1.46633611e-4F, -2.53848778e-3F, 2.01275982e-2F, -9.93886217e-2F,
+                                 -0.64258045F, -1.12433326F, -1.03899592e-3F));
+  const Vector scale = Exponential::two_to(e.power),
+               far = hn::Sub(splat(1), hn::MulAdd(e.rest, scale, scale));
+  return hn::IfThenElse(hn::Gt(size, splat(1)), hn::CopySignToAbs(far, x), hn::Mul(x, near));
 }
 
 }  // namespace tempra::cpu::simd::HWY_NAMESPACE

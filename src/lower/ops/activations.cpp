@@ -41,7 +41,9 @@ Value celu(Node& n) {
 Value gelu(Node& n) {
   const Value x = n.input(0);
   if (n.choice("approximate", {"none", "tanh"}) == "none") return 0.5 * x * (1 + erf(x * std::sqrt(0.5)));
-  return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision where it is small.
+  const double slope = 2 * std::sqrt(2 / std::numbers::pi);
+  return x * sigmoid(x * (slope + slope * 0.044715 * (x * x)));
 }
 
 Value swish(Node& n) {

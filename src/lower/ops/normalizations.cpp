@@ -67,7 +67,7 @@ Values layer_normalization(Node& n) {
   const std::vector<int> axes = axis_range(n.axis(-1, x.rank()), x.rank());
   Value y = normalize(x, axes, epsilon(n)) * broadcast_to(widened(n.input(1)), x.shape());
   if (n.has_input(2)) y = y + broadcast_to(widened(n.input(2)), x.shape());
-  y = cast(y, n.input(0).dtype());
+  y = narrow(y, n.input(0).dtype());
   if (!n.has_output(1) && !n.has_output(2)) return {y};
   const DType stash = n.dtype("stash_type", DType::F32);
   return {y, cast(mean(x, axes), stash), cast(1 / sqrt(variance(x, axes) + epsilon(n)), stash)};
@@ -76,7 +76,7 @@ Values layer_normalization(Node& n) {
 Value rms_normalization(Node& n) {
   const Value x = widened(n.input(0)), scale = widened(n.input(1));
   const Value y = normalize(x, axis_range(n.axis(-1, x.rank()), x.rank()), epsilon(n), false);
-  return cast(cast(y, scale.dtype()) * broadcast_to(scale, x.shape()), n.input(1).dtype());
+  return narrow(cast(y, scale.dtype()) * broadcast_to(scale, x.shape()), n.input(1).dtype());
 }
 
 Value mean_variance_normalization(Node& n) {

@@ -19,7 +19,7 @@ Value gemm(Node& n) {
   Value y = scaled(widened(numpy_matmul(a, b)), n.attr("alpha", 1.0F));
   const float beta = n.attr("beta", 1.0F);
   if (n.has_input(2) && beta != 0) y = y + broadcast_to(scaled(widened(n.input(2)), beta), y.shape());
-  return cast(y, a.dtype());
+  return narrow(y, a.dtype());
 }
 
 Value grouped_matmul(Node& n) {

@@ -175,7 +175,7 @@ Value interpolate(Node& n, Value x, const std::vector<Stretch>& stretches, bool 
   for (const Stretch& s : stretches) along.push_back(interpolation(n, s, cubic, real));
   std::ranges::sort(along, {}, &Interpolation::axis);
   const Value y = resample(cast(x, real), along);
-  if (!is_integer(x.dtype())) return cast(y, x.dtype());
+  if (!is_integer(x.dtype())) return narrow(y, x.dtype());
   const auto [low, high] = integer_range(x.dtype());
   return cast(clamp(round(y), low, high), x.dtype());
 }

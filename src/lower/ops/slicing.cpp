@@ -90,13 +90,21 @@ Value padded_positions(Builder& builder, std::string_view mode, const Dim& lengt
   return last - abs(abs(position) % (2 * last) - last);
 }
 
-/// Pads one axis. A negative amount crops it first.
+/// Pads one axis. A negative amount crops it first, and with a constant it may crop the other side's padding
+/// too.
 Value pad_or_crop(Value x, int axis, const Dim& before, const Dim& after, std::string_view mode, Value fill) {
-  const Dim front = max(before, 0), back = max(after, 0);
-  const Dim kept = x.dim(axis) + before - front + after - back;
-  if (kept != x.dim(axis)) {
-    x.builder().require_at_least(kept, 0, "the pads remove more than the shape {} holds", {x.shape()});
-    x = slice(x, axis, front - before, kept);
+  Dim front = max(before, 0), back = max(after, 0), kept = x.dim(axis);
+  if (front != before || back != after) {
+    const Dim total = before + x.dim(axis) + after;
+    x.builder().require_at_least(total, 0, "the pads remove more than the shape {} holds", {x.shape()});
+    const Dim start = min(front - before, x.dim(axis));
+    kept = total - front - back;
+    if (front != 0 || back != 0) {
+      kept = max(kept, 0);
+      front = min(front, total);
+      back = total - front - kept;
+    }
+    x = slice(x, axis, start, kept);
   }
   if (mode == "constant" || (front == 0 && back == 0)) return pad_axis(x, axis, front, back, fill);
   return gather(x, padded_positions(x.builder(), mode, kept, front, back), axis);
