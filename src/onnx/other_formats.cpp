@@ -18,7 +18,7 @@ constexpr std::string_view kPyTorch =
 constexpr std::string_view kTensorRt =
     "a TensorRT engine, which only TensorRT can read. Use the ONNX file that it was built from";
 
-constexpr std::array<Signature, 17> kSignatures{{
+constexpr std::array<Signature, 18> kSignatures{{
     {0, "version https://git-lfs", "a Git LFS pointer. Fetch the real file with \"git lfs pull\""},
     {0, "PK\3\4", "a ZIP archive. Unpack it first"},
     {0, "\x1f\x8b", "a gzip archive. Unpack it first"},
@@ -28,6 +28,7 @@ constexpr std::array<Signature, 17> kSignatures{{
     {0, "\x80\5", kPyTorch},
     {0, "ftrt", kTensorRt},
     {0, "ptrt", kTensorRt},
+    {4, R"({"description": "Ultralytics)", kTensorRt},
     {0, "GGUF", "a GGUF file. Export the model to ONNX from its source"},
     {4, "TFL3", "a TensorFlow Lite model. Convert it with tf2onnx"},
     {0, "\x89HDF", "an HDF5 file, as Keras saves. Convert it with tf2onnx"},
