@@ -1,73 +1,52 @@
 #include "simplify/simplify.h"
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 
-#include "onnx/order.h"
+#include "simplify/declare.h"
+#include "simplify/names.h"
+#include "simplify/rewriter.h"
 
 namespace tempra::simplifier {
 namespace {
 
-using Names = std::unordered_set<std::string>;
-
-/// Adds all that the node reads, in its subgraphs too.
-void add_reads(const onnx::Node& node, Names& names) {
-  names.insert(node.inputs.begin(), node.inputs.end());
-  onnx::for_each_subgraph(node, [&](const onnx::Graph& graph) {
-    for (const onnx::Node& inner : graph.nodes) add_reads(inner, names);
-    for (const onnx::ValueInfo& output : graph.outputs) names.insert(output.name);
+std::pair<std::size_t, std::size_t> nodes_and_initializers(const onnx::Graph& graph) {
+  std::pair<std::size_t, std::size_t> counts;
+  for_each_graph(graph, [&](const onnx::Graph& each) {
+    counts.first += each.nodes.size();
+    counts.second += each.initializers.size();
   });
+  return counts;
 }
 
-void drop_identities_and_lift_constants(onnx::Graph& graph) {
-  Names pinned;
-  for (const onnx::ValueInfo& output : graph.outputs) pinned.insert(output.name);
-  for (const onnx::Node& node : graph.nodes) {
-    onnx::for_each_subgraph(node, [&](const onnx::Graph&) { add_reads(node, pinned); });
-  }
-  std::unordered_map<std::string, std::string> aliases;
-  for (onnx::Node& node : graph.nodes) {
-    for (std::string& input : node.inputs) {
-      if (const auto alias = aliases.find(input); alias != aliases.end()) input = alias->second;
-    }
-    if (!node.domain.empty() || node.outputs.size() != 1 || pinned.contains(node.outputs[0])) continue;
-    if (node.op_type == "Identity" && node.inputs.size() == 1) aliases[node.outputs[0]] = node.inputs[0];
-    const onnx::Attribute* value = node.op_type == "Constant" ? node.find("value") : nullptr;
-    if (const auto* tensor = value ? std::get_if<onnx::Initializer>(&value->value) : nullptr) {
-      graph.initializers.push_back(*tensor);
-      graph.initializers.back().name = std::move(node.outputs[0]);
-      node.outputs.clear();
-    }
-  }
+/// Returns whether the model has settled. Its shapes are declared then, or if this is the `last` sweep.
+bool sweep_once(onnx::Model& model, bool strict, bool last) {
+  const auto before = nodes_and_initializers(model.graph);
+  Sweep sweep(model, strict);
+  const std::vector<std::optional<ir::Type>> inputs = input_types(model.graph, sweep.builder);
+  sweep.input_symbols = sweep.builder.new_symbol();
+  Rewriter(sweep, model.graph).run(inputs);
+  remove_dead(model.graph);
+  const bool settled = !sweep.changed && nodes_and_initializers(model.graph) == before;
+  if (settled || last) declare_shapes(model.graph, sweep);
+  return settled;
 }
 
-void remove_dead(onnx::Graph& graph) {
-  Names live;
-  for (const onnx::ValueInfo& output : graph.outputs) live.insert(output.name);
-  const auto is_live = [&](const std::string& name) { return !name.empty() && live.contains(name); };
-  std::vector<onnx::Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, is_live)) continue;
-    add_reads(*node, live);
-    kept.push_back(std::move(*node));
+onnx::Model simplified(onnx::Model model, bool strict) {
+  drop_initialized_inputs(model);
+  make_names_unique(model.graph);
+  remove_dead(model.graph);
+  // Real models settle in two to four sweeps. The limit keeps the time linear for any other.
+  constexpr int kMostSweeps = 24;
+  for (int sweeps = 1; sweeps <= kMostSweeps; ++sweeps) {
+    if (sweep_once(model, strict, sweeps == kMostSweeps)) break;
   }
-  graph.nodes.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
-  std::erase_if(graph.initializers, [&](const onnx::Initializer& weight) { return !is_live(weight.name); });
-  std::erase_if(graph.value_infos, [&](const onnx::ValueInfo& info) { return !is_live(info.name); });
+  remove_dead_functions(model);
+  return model;
 }
 
 }  // namespace
 
-onnx::Model simplify(onnx::Model model) {
-  std::vector<onnx::ValueInfo> inputs;
-  for (const onnx::ValueInfo* input : onnx::required_inputs(model.graph)) inputs.push_back(*input);
-  model.graph.inputs = std::move(inputs);
-  // Earlier versions list every initializer as an input.
-  model.ir_version = std::max<std::int64_t>(model.ir_version, 4);
-  drop_identities_and_lift_constants(model.graph);
-  remove_dead(model.graph);
-  return model;
-}
+onnx::Model simplify(onnx::Model model) { return simplified(std::move(model), false); }
+onnx::Model simplify_or_refuse(onnx::Model model) { return simplified(std::move(model), true); }
 
 }  // namespace tempra::simplifier
