@@ -4,4 +4,5 @@
 #include "tempra/error.h"
 #include "tempra/io.h"
 #include "tempra/options.h"
+#include "tempra/simplify.h"
 #include "tempra/tensor.h"

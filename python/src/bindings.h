@@ -16,5 +16,6 @@ inline std::span<const std::byte> span_of(const nb::bytes& bytes) {
 // Each adds one part to the module tempra._core, which python/tempra/_core.pyi describes.
 void bind_tensor(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_simplify(nb::module_& module);
 
 }  // namespace tempra::python

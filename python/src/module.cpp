@@ -37,4 +37,5 @@ NB_MODULE(_core, module) {
   bind_error<UnsupportedError>(module, "tempra.UnsupportedError", "Valid, but Tempra cannot run it.", error);
   bind_tensor(module);
   bind_engine(module);
+  bind_simplify(module);
 }

@@ -6,17 +6,22 @@ from types import ModuleType
 from tempra._core import Error, UnsupportedError
 from tempra._core import version as __version__
 from tempra._engine import Engine, Layer, TensorInfo, build, devices, load
+from tempra._simplify import Resolution, resolutions, simplify, simplify_file
 
 __all__ = [
     "Engine",
     "Error",
     "Layer",
+    "Resolution",
     "TensorInfo",
     "UnsupportedError",
     "__version__",
     "build",
     "devices",
     "load",
+    "resolutions",
+    "simplify",
+    "simplify_file",
 ]
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -68,3 +69,13 @@ def load(
 ) -> Engine: ...
 def examine(model: str | bytes) -> tuple[list[_Info], list[_Info], list[str]]: ...
 def why_no_gpu(index: int) -> str | None: ...
+def simplify(
+    model: str | bytes, output: str | os.PathLike[str], shapes: Mapping[str, Sequence[int]], check: int
+) -> list[str]: ...
+def parse_sizes(text: str) -> list[tuple[int, int]]: ...
+def resolutions(
+    model: str | os.PathLike[str],
+    sizes: Sequence[tuple[int, int]],
+    folder: str | os.PathLike[str],
+    dynamic: bool,
+) -> tuple[list[tuple[Path, str]], list[str]]: ...

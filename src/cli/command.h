@@ -43,5 +43,7 @@ std::unique_ptr<Command> profile_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> doctor_command();
+std::unique_ptr<Command> simplify_command();
+std::unique_ptr<Command> resolutions_command();
 
 }  // namespace tempra::cli

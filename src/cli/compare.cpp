@@ -2,10 +2,10 @@
 #include <set>
 
 #include "cli/arguments.h"
-#include "cli/difference.h"
 #include "cli/inputs.h"
 #include "cli/outputs.h"
 #include "cli/terminal.h"
+#include "engine/difference.h"
 #include "engine/file.h"
 #include "engine/messages.h"
 #include "engine/open.h"
@@ -17,6 +17,8 @@
 
 namespace tempra::cli {
 namespace {
+
+using engine::difference, engine::Difference, engine::Tolerance;
 
 namespace fs = std::filesystem;
 using Tensors = std::vector<Tensor>;

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "core/dtype.h"
+#include "engine/difference.h"
 #include "engine/messages.h"
 #include "engine/signature.h"
 #include "tempra/io.h"
@@ -38,18 +39,6 @@ Named read_files(const Engine& engine, const std::vector<std::string>& files, co
   return tensors;
 }
 
-// Floats are in [0, 1). Other types are 0 or 1, which suits token numbers, indices and masks alike.
-Tensor random_tensor(DType type, const Shape& shape, std::mt19937& random) {
-  Tensor tensor(type, shape);
-  dispatch(type, [&]<class T>(T) {
-    std::generate_n(static_cast<T*>(tensor.data()), tensor.size(), [&] {
-      const float value = static_cast<float>(random() >> 8) * 0x1p-24F;
-      return T(is_float(type) ? value : value < 0.5F || tensor.size() == 1 ? 1.F : 0.F);
-    });
-  });
-  return tensor;
-}
-
 std::vector<Tensor> sample(const Engine& engine, const std::vector<std::string>& files, Shapes shapes) {
   const Named given = read_files(engine, files, shapes);
   for (const auto& [name, tensor] : given) shapes[name] = tensor.shape();
@@ -59,7 +48,7 @@ std::vector<Tensor> sample(const Engine& engine, const std::vector<std::string>&
   for (std::size_t i = 0; i < all.size(); ++i) {
     const TensorInfo& input = engine.inputs()[i];
     inputs.push_back(given.contains(input.name) ? given.at(input.name)
-                                                : random_tensor(input.dtype, all[i], random));
+                                                : engine::random_tensor(input.dtype, all[i], random));
   }
   return inputs;
 }

@@ -23,6 +23,8 @@ constexpr Entry kCommands[] = {
     {"compare", "Compare the outputs of two models, engines, devices or precisions", compare_command},
     {"inspect", "Describe a model or an engine", inspect_command},
     {"doctor", "Report the devices, the kernel compiler and the cache", doctor_command},
+    {"simplify", "Write a smaller, equivalent ONNX model", simplify_command},
+    {"resolutions", "Write an ONNX model at many picture sizes", resolutions_command},
 };
 
 void add_option(CLI::App& app, const Option& option) {

@@ -1,11 +1,11 @@
-#include "cli/difference.h"
+#include "engine/difference.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/dtype.h"
 
-namespace tempra::cli {
+namespace tempra::engine {
 namespace {
 
 // The 8-, 4- and 2-bit codes are compared as bytes.
@@ -57,4 +57,15 @@ Difference difference(const Tensor& actual, const Tensor& expected, Tolerance to
   return result;
 }
 
-}  // namespace tempra::cli
+Tensor random_tensor(DType type, const Shape& shape, std::mt19937& random) {
+  Tensor tensor(type, shape);
+  dispatch(type, [&]<class T>(T) {
+    std::generate_n(static_cast<T*>(tensor.data()), tensor.size(), [&] {
+      const float value = static_cast<float>(random() >> 8) * 0x1p-24F;
+      return T(is_float(type) ? value : value < 0.5F || tensor.size() == 1 ? 1.F : 0.F);
+    });
+  });
+  return tensor;
+}
+
+}  // namespace tempra::engine

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <random>
 #include <string>
 
 #include "tempra/tensor.h"
 
-namespace tempra::cli {
+namespace tempra::engine {
 
 /// Two floats agree if they differ by at most `absolute + relative * |expected|`. Integers must be equal.
 struct Tolerance {
@@ -27,4 +28,7 @@ struct Difference {
 
 Difference difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance);
 
-}  // namespace tempra::cli
+/// Floats are in [0, 1). Other types are 0 or 1, which suits token numbers, indices and masks alike.
+Tensor random_tensor(DType type, const Shape& shape, std::mt19937& random);
+
+}  // namespace tempra::engine
