@@ -8,6 +8,11 @@ namespace {
 /// Fewer rows than this do not repay fetching a kernel's weights.
 Index fewest_rows(const RowKernel& kernel) { return kernel.weight_floats() > cache_floats() / 8 ? 96 : 24; }
 
+/// The cycles that it takes to fetch a kernel's weights for a band, if those of all links overflow the cache.
+double fetching(const RowKernel& kernel, Index all_weights) {
+  return all_weights > cache_floats() / 2 ? 0.15 * static_cast<double>(kernel.weight_floats()) : 0;
+}
+
 /// The cycles that it takes to write a result of this size and read it again, beyond those in the cache.
 double round_trip(Index floats, int threads) {
   constexpr Index kOuterCache = 2 << 20, kTooLarge = 16 << 20;
@@ -71,7 +76,11 @@ Chain::Chain(std::vector<Link> links, std::size_t buffer_count, int threads)
     : links_(std::move(links)), buffer_count_(buffer_count), band_(choose_band()) {
   for (const Link& link : links_) {
     const Output& output = link.kernel->output();
-    cycles_ += link.kernel->cycles() * static_cast<double>(output.rows());
+    const Index weights = link.kernel->weight_floats();
+    weight_floats_ += weights;
+    cycles_ +=
+        link.kernel->cycles() * static_cast<double>(round_up(output.rows(), link.kernel->best_band())) +
+        fetching(*link.kernel, weights) * static_cast<double>(divide_up(output.rows(), 240));
     if (&link != &links_.back()) gain_ += round_trip(output.rows() * output.columns(), threads);
   }
   // More strips than threads even out their speeds, where that repeats little work.
@@ -115,7 +124,8 @@ double Chain::rehearse(int threads) {
     Walk(*this, strip(i), [&](std::size_t link, Range held, Index, Range fresh) {
       const RowKernel& kernel = *links_[link].kernel;
       most_rows[link] = std::max(most_rows[link], held.size());
-      cycles += kernel.cycles() * static_cast<double>(round_up(fresh.size(), kernel.best_band()));
+      cycles += kernel.cycles() * static_cast<double>(round_up(fresh.size(), kernel.best_band())) +
+                fetching(kernel, weight_floats_);
     });
     longest = std::max(longest, cycles);
   }

@@ -34,7 +34,7 @@ class Chain final : public Kernel {
 
   std::vector<Link> links_;
   std::size_t buffer_count_;
-  Index band_, strips_ = 1;
+  Index band_, strips_ = 1, weight_floats_ = 0;
   /// Where each link's rows start in a thread's scratch memory, in floats, and at the end their total.
   std::vector<Index> offsets_;
   double cycles_ = 0, gain_ = 0;

@@ -74,7 +74,14 @@ void Elementwise::run(const Call& call, const Block& block, Worker& worker, cons
   const Index fewest_rows = std::min(row_unit(), block.rows.size());
   const Index pieces = divide_up(columns, Interpreter::kChunk / fewest_rows / 16 * 16);
   const Index width = pieces == 1 ? columns : round_up(divide_up(columns, pieces), 16);
-  const Index height = pieces == 1 ? Interpreter::kChunk / width / fewest_rows * fewest_rows : fewest_rows;
+  // Long rows that lie apart are better done where they lie, one by one, than gathered.
+  const auto lies_apart = [&](const Grid& grid) {
+    return !grid.rows.is_repeated() && grid.rows.inner().stride != columns && grid.columns.is_contiguous();
+  };
+  const bool goes_by_rows =
+      columns >= 96 && (std::ranges::any_of(loads_, lies_apart) || std::ranges::any_of(stores_, lies_apart));
+  const Index height =
+      pieces == 1 && !goes_by_rows ? Interpreter::kChunk / width / fewest_rows * fewest_rows : fewest_rows;
 
   const Interpreter::Slots slots = interpreter_.slots(worker);
   for (Index row = block.rows.first; row < block.rows.last; row += height) {

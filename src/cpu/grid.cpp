@@ -92,12 +92,17 @@ Grid Grid::of(const plan::Access& access, std::size_t column_axes) {
           Axes(view, 0, split), Axes(view, split, rank)};
 }
 
-Grid Grid::factored(const plan::Access& access, Index rows, Index columns) {
-  const auto parts = access.view.factored({rows, columns});
+Grid Grid::factored(const plan::Access& access, const Dims& counts) {
+  const auto parts = access.view.factored(counts);
   ensure(parts.has_value(), "a view does not split into a kernel's rows and columns");
-  const auto axes = [](const plan::View& view) { return Axes(view, 0, view.shape.size()); };
-  return {access.buffer, static_cast<Index>(size_of(access.type.dtype)), access.view.offset.value(),
-          axes(parts->front()), axes(parts->back())};
+  Grid grid{access.buffer, static_cast<Index>(size_of(access.type.dtype)), access.view.offset.value()};
+  for (std::size_t i = 0; i < parts->size(); ++i) {
+    const plan::View& part = (*parts)[i];
+    for (std::size_t axis = 0; axis < part.shape.size(); ++axis) {
+      (i == 1 ? grid.columns : grid.rows).append({part.shape[axis].value(), part.strides[axis].value()});
+    }
+  }
+  return grid;
 }
 
 bool Grid::is_plain(const Call& call, const Block& block) const {

@@ -59,8 +59,9 @@ struct Grid {
 
   /// The last `column_axes` axes of the view make the columns.
   static Grid of(const plan::Access& access, std::size_t column_axes = 1);
-  /// The view must factor so.
-  static Grid factored(const plan::Access& access, Index rows, Index columns);
+  /// The view must factor into groups of axes with these counts. The second makes the columns, and the others
+  /// the rows.
+  static Grid factored(const plan::Access& access, const Dims& counts);
 
   template <class T = float>
   T* at(const Call& call, Index row = 0, Index column = 0) const {

@@ -1,8 +1,7 @@
 #include "cpu/interpreter.h"
 
-#include <cmath>
-
 #include "core/dtype.h"
+#include "cpu/loops.h"
 #include "cpu/scalar_loops.h"
 
 namespace tempra::cpu {
@@ -20,71 +19,6 @@ Tensor chunk_of(const ir::Instruction& constant) {
   return chunk;
 }
 
-/// One loop over a chunk, and the instructions whose results it reads.
-struct Pass {
-  simd::Loop loop = nullptr;
-  std::vector<int> operands;
-  double cycles = 0.25;
-};
-
-/// Chooses the loop for each instruction that needs one.
-class Selector {
- public:
-  explicit Selector(const ir::Expr& expr) : code_(expr.code), uses_(count_uses(expr)) {}
-
-  std::vector<Pass> select() {
-    std::vector<Pass> passes(code_.size());
-    for (auto i = static_cast<int>(code_.size()); i-- > 0;) {
-      if (uses_[i] == 0 || operands_of(code_[i]).empty()) continue;
-      passes[i] = compound(code_[i]);
-      if (passes[i].loop == nullptr) passes[i] = single(code_[i]);
-    }
-    return passes;
-  }
-
- private:
-  bool is_number(int i) const { return code_[i].opcode == Opcode::Constant && !std::isnan(code_[i].real); }
-
-  /// Takes the instruction at `inner` into the pass of its only reader.
-  Pass absorb(int inner, simd::Compound compound, std::vector<int> operands) {
-    uses_[inner] = 0;
-    return {simd::compound_loop(compound), std::move(operands)};
-  }
-
-  Pass compound(const ir::Instruction& outer) {
-    const auto [first, second, third] = outer.args;
-    const ir::Instruction& inner = code_[first];
-    const int a = inner.args[0], b = inner.args[1];
-    if (outer.type != DType::F32 || uses_[first] != 1) return {};
-    if (outer.opcode == Opcode::Min && inner.opcode == Opcode::Max && is_number(second) && is_number(b)) {
-      return absorb(first, simd::Compound::Clamp, {a, b, second});
-    }
-    const bool compares = inner.opcode == Opcode::Less || inner.opcode == Opcode::LessEqual;
-    if (outer.opcode == Opcode::Select && compares && code_[a].type == DType::F32) {
-      const auto form = inner.opcode == Opcode::Less ? simd::Compound::IfLess : simd::Compound::IfLessEqual;
-      return absorb(first, form, {a, b, second, third});
-    }
-    return {};
-  }
-
-  Pass single(const ir::Instruction& instruction) const {
-    const std::span<const int> from = operands_of(instruction);
-    const std::vector<int> operands(from.begin(), from.end());
-    const Opcode opcode = instruction.opcode;
-    const DType type = code_[operands.back()].type;
-    const bool is_slow = (opcode >= Opcode::Exp && opcode <= Opcode::Atanh) || opcode == Opcode::Pow;
-    if (opcode == Opcode::Bitcast) return {copy_loop(type), operands};
-    if (opcode == Opcode::Cast) return {cast_loop(instruction.type, type), operands, 2};
-    if (const simd::Loop loop = type == DType::F32 ? simd::float_loop(opcode) : nullptr) {
-      return {loop, operands, is_slow ? 1.5 : 0.25};
-    }
-    return {scalar_loop(opcode, type), operands, is_slow ? 30.0 : 2.0};
-  }
-
-  const std::vector<ir::Instruction>& code_;
-  std::vector<int> uses_;
-};
-
 }  // namespace
 
 /// Gives each value a slot, and reuses a register once its last reader has run.
@@ -93,7 +27,7 @@ class Interpreter::Compiler {
   Compiler(Interpreter& target, const ir::Expr& expr)
       : target_(target),
         expr_(expr),
-        passes_(Selector(expr).select()),
+        passes_(select_passes(expr)),
         slots_(expr.code.size(), -1),
         readers_(expr.code.size()) {
     for (const int result : expr.results) ++readers_[result];
@@ -184,27 +118,10 @@ Interpreter::Slots Interpreter::slots(Worker& worker) const {
 void Interpreter::run(const Slots& slots, Index count) const {
   void* const* table = slots.table_;
   for (const auto& [loop, result, from] : operations_) {
-    const std::array<const void*, 4> operands = {table[from[0]], table[from[1]], table[from[2]],
-                                                 table[from[3]]};
+    std::array<const void*, simd::kMostOperands> operands;
+    for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = table[from[i]];
     loop(table[result], operands.data(), count);
   }
-}
-
-std::span<const int> operands_of(const ir::Instruction& instruction) {
-  const Opcode opcode = instruction.opcode;
-  if (opcode == Opcode::Input || opcode == Opcode::Constant) return {};
-  const bool converts = opcode == Opcode::Cast || opcode == Opcode::Bitcast;
-  return std::span(instruction.args).first(converts ? 1 : ir::info(opcode).arity);
-}
-
-std::vector<int> count_uses(const ir::Expr& expr) {
-  std::vector<int> uses(expr.code.size());
-  for (const int result : expr.results) ++uses[result];
-  for (std::size_t i = expr.code.size(); i-- > 0;) {
-    if (uses[i] == 0) continue;
-    for (const int operand : operands_of(expr.code[i])) ++uses[operand];
-  }
-  return uses;
 }
 
 }  // namespace tempra::cpu

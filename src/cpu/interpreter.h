@@ -45,7 +45,7 @@ class Interpreter {
   struct Operation {
     simd::Loop loop;
     int result;
-    std::array<int, 4> operands;
+    std::array<int, simd::kMostOperands> operands;
   };
 
   // Slots are numbered through the inputs, the outputs, the constants and the registers.
@@ -56,10 +56,5 @@ class Interpreter {
   int copied_ = -1;
   double cycles_ = 0;
 };
-
-/// The earlier instructions that one reads.
-std::span<const int> operands_of(const ir::Instruction& instruction);
-/// How many instructions and results read each instruction. Readers that are not needed do not count.
-std::vector<int> count_uses(const ir::Expr& expr);
 
 }  // namespace tempra::cpu

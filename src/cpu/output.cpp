@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "cpu/loops.h"
+
 namespace tempra::cpu {
 namespace {
 
@@ -18,7 +20,8 @@ std::optional<int> only_reader(const ir::Expr& expr, const std::vector<int>& use
 
 bool is_plain(const Grid& grid) { return grid.rows.is_single() && grid.columns.is_contiguous(); }
 
-Index count_columns(const ir::Op& op, const ir::Type& result) {
+Index count_columns(const ir::Op& op, const ir::Type& result, Output::Rows layout) {
+  if (layout == Output::Rows::Planes) return product(result.shape, 1, result.shape.size() - 1).value();
   return product(result.shape, first_column_axis(op, result), result.shape.size()).value();
 }
 
@@ -37,12 +40,18 @@ std::size_t first_column_axis(const ir::Op& op, const ir::Type& result) {
   return last == result.shape.size() ? first : last;
 }
 
-Output::Output(const plan::Step& step, Fuses fuses)
-    : columns_(count_columns(*step.op, step.results[0])),
+Output::Output(const plan::Step& step, Fuses fuses, Rows layout)
+    : layout_(layout),
+      columns_(count_columns(*step.op, step.results[0], layout)),
       rows_(product(step.results[0].shape).value() / columns_),
       element_size_(static_cast<Index>(size_of(step.results[0].dtype))),
       rest_(split_epilogue(step, fuses)),
       is_direct_(rest_.only_stores() && is_plain(rest_.stores()[0])) {}
+
+Grid Output::grid_of(const plan::Access& access, const ir::Type& result) const {
+  if (layout_ == Rows::Usual) return Grid::factored(access, {rows_, columns_});
+  return Grid::factored(access, {result.shape.front(), columns_, result.shape.back()});
+}
 
 /// Takes over `opcode(the result so far, operand)` if a destination can do it next.
 bool Output::fuse(const ir::Expr& expr, Opcode opcode, int operand, const plan::Step& step) {
@@ -53,9 +62,11 @@ bool Output::fuse(const ir::Expr& expr, Opcode opcode, int operand, const plan::
     return opcode == Opcode::Max && !low_ && (low_ = static_cast<float>(other.real)).has_value();
   }
   if (opcode != Opcode::Add || other.opcode != Opcode::Input || other.args[0] == 0 || low_) return false;
-  const Grid grid = Grid::factored(step.extras[other.args[0] - 1], rows_, columns_);
-  if (!is_plain(grid) || residual_) return false;
-  (grid.rows.is_repeated() && !bias_ ? bias_ : residual_) = grid;
+  const Grid grid = grid_of(step.extras[other.args[0] - 1], step.results[0]);
+  const bool is_bias = !bias_ && (layout_ == Rows::Planes ? grid.columns.is_repeated()
+                                                          : is_plain(grid) && grid.rows.is_repeated());
+  if (residual_ || !(is_bias || is_plain(grid))) return false;
+  (is_bias ? bias_ : residual_) = grid;
   return true;
 }
 
@@ -75,7 +86,7 @@ Elementwise Output::split_epilogue(const plan::Step& step, Fuses fuses) {
   }
   const auto grids = [&](const std::vector<plan::Access>& accesses) {
     std::vector<Grid> all;
-    for (const plan::Access& access : accesses) all.push_back(Grid::factored(access, rows_, columns_));
+    for (const plan::Access& access : accesses) all.push_back(grid_of(access, step.results[0]));
     return all;
   };
   return {expr, grids(step.extras), grids(step.stores), element_size_};
@@ -88,7 +99,7 @@ simd::Destination Output::open(const Call& call, const Block& block, void* scrat
     to.data = rest_.stores()[0].at(call, row, column);
     to.stride = rest_.stores()[0].rows.inner().stride;
   }
-  if (bias_) to.bias = bias_->at(call, 0, column);
+  if (bias_) to.bias = bias_->at(call, row, column);
   if (residual_) {
     to.residual = residual_->at(call, row, column);
     to.residual_stride = residual_->rows.inner().stride;

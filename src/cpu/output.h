@@ -19,7 +19,11 @@ class Output {
   /// What the kernel does of a simd::Destination.
   enum class Fuses : std::uint8_t { Nothing, All };
 
-  Output(const plan::Step& step, Fuses fuses);
+  /// What the matrix's rows are. Planes are the channels of each image of a channels-last result. Their bias
+  /// is one number for each row.
+  enum class Rows : std::uint8_t { Usual, Planes };
+
+  Output(const plan::Step& step, Fuses fuses, Rows layout = Rows::Usual);
 
   Index rows() const { return rows_; }
   Index columns() const { return columns_; }
@@ -45,9 +49,11 @@ class Output {
   }
 
  private:
+  Grid grid_of(const plan::Access& access, const ir::Type& result) const;
   Elementwise split_epilogue(const plan::Step& step, Fuses fuses);
   bool fuse(const ir::Expr& expr, ir::Opcode opcode, int operand, const plan::Step& step);
 
+  Rows layout_;
   Index columns_, rows_, element_size_;
   std::optional<Grid> bias_, residual_;
   std::optional<float> low_, high_;

@@ -33,9 +33,7 @@ void Program::stage_operands(const Team& team) {
   for (plan::Step& step : std::exchange(schedule_.steps, {})) {
     for (std::size_t i = 0; i < step.operands.size(); ++i) {
       plan::Access& operand = step.operands[i];
-      const bool is_read =
-          operand.view.is_dense() || kernel_abilities().reads(*step.op, static_cast<int>(i), operand.view);
-      if (!is_read || schedule_.buffers[operand.buffer].kind == Kind::Iota)
+      if (!can_read(step, i) || schedule_.buffers[operand.buffer].kind == Kind::Iota)
         operand = stage(operand, step, team);
     }
     schedule_.steps.push_back(std::move(step));

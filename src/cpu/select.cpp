@@ -7,21 +7,30 @@ bool has_contiguous_rows(const plan::View& view) {
   return view.strides.back() == 1 || view.shape.back() == 1;
 }
 
+/// Whether the usual kernel of an operation takes this view.
+bool usually_reads(const ir::Op& op, int operand, const plan::View& view) {
+  // A picture's few colour planes are read where they lie. More planes would fight over the cache.
+  const auto is_thin = [&](const ir::Conv& conv) {
+    return conv.groups == 1 && view.shape.back().upper_bound() <= 8;
+  };
+  return std::visit(
+      ir::Overloaded{
+          [&](const ir::Conv& conv) { return operand == 1 || has_contiguous_rows(view) || is_thin(conv); },
+          [&](const ir::MatMul&) { return operand == 1 || has_contiguous_rows(view); },
+          [&](const ir::Window&) { return has_contiguous_rows(view); },
+          [&](const ir::Recurrent&) { return operand >= 2; }, [](const ir::Attention&) { return true; },
+          [](const auto&) { return false; }},
+      op);
+}
+
 class KernelAbilities final : public plan::Abilities {
  public:
   bool reads(const ir::Op& op, int operand, const plan::View& view) const override {
-    // A picture's few colour planes are read where they lie. More planes would fight over the cache.
-    const auto is_thin = [&](const ir::Conv& conv) {
-      return conv.groups == 1 && view.shape.back().upper_bound() <= 8;
-    };
-    return std::visit(
-        ir::Overloaded{
-            [&](const ir::Conv& conv) { return operand == 1 || has_contiguous_rows(view) || is_thin(conv); },
-            [&](const ir::MatMul&) { return operand == 1 || has_contiguous_rows(view); },
-            [&](const ir::Window&) { return has_contiguous_rows(view); },
-            [&](const ir::Recurrent&) { return operand >= 2; }, [](const ir::Attention&) { return true; },
-            [](const auto&) { return false; }},
-        op);
+    // Whether planes suit a depthwise convolution depends on its stores too, so that is settled later.
+    const auto* conv = std::get_if<ir::Conv>(&op);
+    const bool may_be_planar =
+        conv != nullptr && view.shape.back() == conv->groups && view.strides.rbegin()[1] == 1;
+    return may_be_planar || usually_reads(op, operand, view);
   }
 
   bool takes_epilogue(const ir::Op& op) const override {
@@ -53,11 +62,10 @@ Recipe plain(std::unique_ptr<Kernel> (*make)(const plan::Step&)) {
   }};
 }
 
-Recipe choose_conv(const plan::Step& step, const ir::Conv& op, const Setup& setup) {
-  const Dims& weights = step.operands[1].type.shape;
-  if (product(weights) == 0) return {make_reference};
-  if (op.groups > 1 && weights.front() == op.groups && weights.back() == 1)
-    return prepare_depthwise(step, setup);
+Recipe choose_conv(const plan::Step& step, const Setup& setup) {
+  if (product(step.operands[1].type.shape) == 0) return {make_reference};
+  if (suits_planar(step)) return plain(make_planar);
+  if (is_depthwise(step)) return prepare_depthwise(step, setup);
   if (std::optional<Recipe> recipe = prepare_winograd(step, setup)) return *recipe;
   return prepare_conv(step, setup);
 }
@@ -69,13 +77,18 @@ const plan::Abilities& kernel_abilities() {
   return abilities;
 }
 
+bool can_read(const plan::Step& step, std::size_t operand) {
+  const plan::View& view = step.operands[operand].view;
+  return view.is_dense() || usually_reads(*step.op, static_cast<int>(operand), view) || suits_planar(step);
+}
+
 Recipe prepare(const plan::Step& step, const Setup& setup) {
   if (!step.op) return {make_map};
   const DType type = step.operands[0].type.dtype;
   if (std::holds_alternative<ir::Gather>(*step.op)) return plain(make_gather);
   if (std::holds_alternative<ir::Scatter>(*step.op) && type != DType::Bool) return plain(make_scatter);
   if (type != DType::F32) return {make_reference};
-  return std::visit(ir::Overloaded{[&](const ir::Conv& op) { return choose_conv(step, op, setup); },
+  return std::visit(ir::Overloaded{[&](const ir::Conv&) { return choose_conv(step, setup); },
                                    [&](const ir::MatMul&) { return prepare_matmul(step, setup); },
                                    [&](const ir::Recurrent&) { return prepare_recurrent(step, setup); },
                                    [](const ir::Window&) { return Recipe{make_pool}; },

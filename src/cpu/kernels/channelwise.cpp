@@ -16,7 +16,12 @@ class Channelwise final : public RowKernel {
         fold_(fold),
         weights_(std::move(weights)),
         interior_(windows_.last().interior()),
-        vectors_(divide_up(windows_.channels(), simd::machine().lanes)) {}
+        vectors_(divide_up(windows_.channels(), simd::machine().lanes)) {
+    const Windows::Side& side = windows_.last();
+    sweeps_ = weights_ && simd::can_sweep(side.taps, side.stride) &&
+              (side.stride == 1 || side.dilation == 1) && side.pad <= (side.taps - 1) * side.dilation &&
+              windows_.channels() >= simd::machine().lanes;
+  }
 
   std::string name() const override { return weights_ ? "depthwise" : "pool"; }
   const Output& output() const override { return output_; }
@@ -25,7 +30,7 @@ class Channelwise final : public RowKernel {
   Index weight_floats() const override { return weights_ ? weights_->panels().size() : 0; }
 
   double cycles() const override {
-    return 0.8 * static_cast<double>(vectors_ * taps()) +
+    return (sweeps_ ? 0.75 : 1.2) * static_cast<double>(vectors_ * taps()) +
            output_.cycles() * static_cast<double>(output_.columns());
   }
 
@@ -51,6 +56,38 @@ class Channelwise final : public RowKernel {
  private:
   Index taps() const { return windows_.tap_lines() * windows_.last().taps; }
 
+  /// With dilation, every d-th pixel reads every d-th position, which makes d sweeps without dilation.
+  void sweep_line(const float* input, const float* weights, Index* lines, Index* weight_offsets, Range pixels,
+                  const simd::Destination& to) const {
+    const Windows::Side& side = windows_.last();
+    const Index d = side.dilation;
+    simd::Sweep sweep{input,
+                      weights,
+                      lines,
+                      weight_offsets,
+                      0,
+                      side.taps,
+                      side.stride,
+                      d * side.input_stride,
+                      weights_->panels().width(),
+                      0,
+                      windows_.channels()};
+    for (Index i = 0; i < windows_.tap_lines(); ++i) {
+      if (lines[i] == Windows::kOutside) continue;
+      lines[sweep.lines] = lines[i];
+      weight_offsets[sweep.lines++] = i * side.taps * sweep.tap_stride;
+    }
+    for (Index first = 0; first < std::min(d, pixels.size()); ++first) {
+      simd::Destination spread = to.from(first, 0);
+      spread.stride *= d;
+      spread.residual_stride *= d;
+      sweep.input = input + side.source(pixels.first + first, 0) * side.input_stride;
+      sweep.pixels = d == 1 ? pixels.size() : divide_up(pixels.size() - first, d);
+      sweep.inside = side.steps_inside(pixels.first + first);
+      simd::sweep(sweep, spread);
+    }
+  }
+
   void run_line(const float* input, const float* weights, Index line, Range pixels,
                 const simd::Destination& to, Worker& worker) const {
     const Windows::Side& side = windows_.last();
@@ -59,6 +96,7 @@ class Channelwise final : public RowKernel {
     auto* offsets = worker.scratch<Index>(Use::Offsets, 2 * taps());
     Index* weight_offsets = offsets + taps();
     windows_.find_lines(line, lines);
+    if (sweeps_) return sweep_line(input, weights, lines, offsets, pixels, to);
 
     for (Index pixel = pixels.first; pixel < pixels.last;) {
       const bool is_interior = pixel >= interior_.first && pixel < interior_.last;
@@ -88,6 +126,7 @@ class Channelwise final : public RowKernel {
   std::optional<Weights> weights_;
   Range interior_;
   Index vectors_;
+  bool sweeps_;
 };
 
 /// One panel of [taps, channels].

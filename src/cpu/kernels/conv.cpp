@@ -62,21 +62,35 @@ class Conv final : public Gemm {
 
   /// Copies positions `from` of an input line, which may reach beyond it. A null line is all zeros.
   void fill(float* to, const float* line, Range from) const {
-    static constexpr float kZero = 0;
     const Index stride = windows_.last().input_stride, length = line != nullptr ? windows_.last().input : 0;
-    const auto copy = [&](Range part, const float* source, Index pixel_stride, Index channel_stride) {
-      simd::copy({to + (part.first - from.first) * patch_pixel_, patch_pixel_, patch_channel_},
-                 {const_cast<float*>(source), pixel_stride, channel_stride}, part.size(), windows_.channels(),
-                 sizeof(float));
-    };
-    const Range inside{std::clamp<Index>(0, from.first, from.last),
-                       std::clamp(length, from.first, from.last)};
-    copy({from.first, inside.first}, &kZero, 0, 0);
-    if (inside.size() > 0) copy(inside, line + inside.first * stride, stride, windows_.channel_stride());
-    copy({inside.last, from.last}, &kZero, 0, 0);
+    const Index first = std::clamp<Index>(0, from.first, from.last),
+                last = std::clamp(length, from.first, from.last);
+    const Index before = (first - from.first) * patch_pixel_, inside = (last - first) * patch_pixel_;
+    const Index planes = patch_pixel_ == 1 ? windows_.channels() : 1;
+    for (Index i = 0; i < planes; ++i) {
+      float* plane = to + i * patch_channel_;
+      std::fill_n(plane, before, 0.F);
+      std::fill(plane + before + inside, plane + from.size() * patch_pixel_, 0.F);
+      if (inside == 0) continue;
+      const float* source = line + first * stride + i * windows_.channel_stride();
+      if (stride == patch_pixel_) {
+        std::copy_n(source, inside, plane + before);
+      } else {
+        simd::copy({plane + before, patch_pixel_, 1}, {const_cast<float*>(source), stride, 1}, last - first,
+                   patch_pixel_, sizeof(float));
+      }
+    }
   }
 
-  const float* find_rows(const Call& call, Range rows, Index* row_offsets, Worker& worker) const override {
+  void multiply_block(const Call& call, const float* weights, Range rows, Range panels,
+                      const simd::Destination& to, Worker& worker) const override {
+    auto* row_offsets = worker.scratch<Index>(Use::Offsets, rows.size());
+    const float* a = find_rows(call, rows, row_offsets, worker);
+    multiply_all({.a = a, .row_offsets = row_offsets, .rows = rows.size()}, weights, panels, to);
+  }
+
+  /// Returns the place that the offsets count from.
+  const float* find_rows(const Call& call, Range rows, Index* row_offsets, Worker& worker) const {
     const float* input = windows_.input(call);
     if (!is_padded_) {
       pixels_.offsets(rows, row_offsets);
@@ -120,6 +134,7 @@ Weights conv_weights(const plan::Step& step) {
 }
 
 std::unique_ptr<Gemm> make_conv(const plan::Step& step, const Weights& weights, int threads) {
+  if (std::unique_ptr<Gemm> sparse = make_sparse_conv(step, weights, threads)) return sparse;
   return std::make_unique<Conv>(step, std::get<ir::Conv>(*step.op), weights, threads);
 }
 

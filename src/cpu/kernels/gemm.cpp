@@ -56,20 +56,21 @@ Gemm::Tiling Gemm::tile_for_threads(Index rows, int threads) const {
   return best;
 }
 
+Index Gemm::slice_depth(Index rows) const {
+  return std::max<Index>(cache_floats() * 3 / 8 / (rows + 2 * weights_.panels().width()), 128);
+}
+
 Index Gemm::column_of(Index panel) const {
   const Panels& b = weights_.panels();
-  if (groups_ == 1) return std::min(panel * b.width(), b.columns());
+  if (groups_ == 1) return panel < b.count() ? panel * b.width() : b.columns();
   return panel / b.count() * b.columns() + panel % b.count() * b.width();
 }
 
-void Gemm::run_slice(simd::Product product, const float* weights, Range depth, Range panels,
-                     const simd::Destination& to) const {
+void Gemm::multiply_slice(simd::Product product, const float* weights, Range depth, Range panels,
+                          const simd::Destination& to, std::span<const Range> runs) const {
   const Panels& b = weights_.panels();
-  product.depth_offsets = depth_offsets_.data() + depth.first;
   product.depth = depth.size();
-  product.resumes = depth.first > 0;
-  product.suspends = depth.last < b.depth();
-
+  const Index* row_offsets = product.row_offsets;
   const float* a = product.a;
   const Index first_group = groups_ == 1 ? 0 : panels.first / b.count();
   const Index first_panel = panels.first - first_group * b.count();
@@ -80,26 +81,34 @@ void Gemm::run_slice(simd::Product product, const float* weights, Range depth, R
     product.columns = b.columns_of(panel).size();
     if (++panel == b.count()) panel = 0, ++group;
     // After the block's last panel, this thread most likely takes the block beside it.
-    const Index next = i + 1 < panels.last ? b.offset(group, panel, depth.first)
-                       : product.suspends  ? b.offset(first_group, first_panel, depth.last)
-                                           : b.offset(group < groups_ ? group : 0, panel);
+    const Index next = i + 1 < panels.last      ? b.offset(group, panel, depth.first)
+                       : depth.last < b.depth() ? b.offset(first_group, first_panel, depth.last)
+                                                : b.offset(group < groups_ ? group : 0, panel);
     product.next = b.size() > kBlockElements ? weights + next : nullptr;
-    simd::multiply(product, to.from(0, column));
+    if (runs.empty()) simd::multiply(product, to.from(0, column));
+    for (const Range& run : runs) {
+      product.row_offsets = row_offsets + run.first;
+      product.rows = run.size();
+      simd::multiply(product, to.from(run.first, column));
+    }
   }
 }
 
+void Gemm::multiply_all(simd::Product product, const float* weights, Range panels,
+                        const simd::Destination& to) const {
+  const Index all = weights_.panels().depth();
+  for_each_slice(product.rows, all, [&](Range depth) {
+    product.depth_offsets = depth_offsets_.data() + depth.first;
+    product.resumes = depth.first > 0;
+    product.suspends = depth.last < all;
+    multiply_slice(product, weights, depth, panels, to);
+  });
+}
+
 void Gemm::run_block(const Call& call, const float* weights, Range rows, Range panels, Worker& worker) const {
-  const Panels& b = weights_.panels();
-  auto* row_offsets = worker.scratch<Index>(Use::Offsets, rows.size());
-  const simd::Product product{
-      .a = find_rows(call, rows, row_offsets, worker), .row_offsets = row_offsets, .rows = rows.size()};
-  // A slice of the rows stays in the cache while the panels pass.
-  const Index slice_depth = std::max<Index>(cache_floats() * 3 / 8 / (rows.size() + 2 * b.width()), 128);
-  const Index slices = std::max<Index>(divide_up(b.depth(), slice_depth), 1);
   const Block block{rows, {column_of(panels.first), column_of(panels.last)}};
   output_.produce(call, block, worker, [&](const simd::Destination& to) {
-    for (Index i = 0; i < slices; ++i)
-      run_slice(product, weights, Range{0, b.depth()}.part(i, slices, 16), panels, to);
+    multiply_block(call, weights, rows, panels, to, worker);
   });
 }
 

@@ -23,10 +23,27 @@ class Gemm : public RowKernel {
   /// of `batches` lies at the number of its matrix among the weights.
   Gemm(const plan::Step& step, Weights weights, Index groups, Axes batches, int threads);
 
-  /// Returns the place that `row_offsets`, which it fills, and the depth offsets count from.
-  virtual const float* find_rows(const Call& call, Range rows, Index* row_offsets, Worker& worker) const = 0;
+  /// Computes the columns of some panels for some rows.
+  virtual void multiply_block(const Call& call, const float* weights, Range rows, Range panels,
+                              const simd::Destination& to, Worker& worker) const = 0;
 
-  /// The most rows that it is asked for at once.
+  /// Multiplies the rows of `product`, or only some runs of them, by rows `depth` of some panels.
+  void multiply_slice(simd::Product product, const float* weights, Range depth, Range panels,
+                      const simd::Destination& to, std::span<const Range> runs = {}) const;
+  /// The same for the whole depth, with `depth_offsets_`.
+  void multiply_all(simd::Product product, const float* weights, Range panels,
+                    const simd::Destination& to) const;
+
+  /// Calls `f(part of the depth)` for slices in which `rows` stay in the cache while the panels pass.
+  template <class F>
+  void for_each_slice(Index rows, Index depth, const F& f) const {
+    const Index most = slice_depth(rows);
+    if (depth <= most) return f(Range{0, depth});
+    const Index slices = divide_up(depth, most);
+    for (Index i = 0; i < slices; ++i) f(Range{0, depth}.part(i, slices, 16));
+  }
+
+  /// The most rows in a block.
   static constexpr Index kMostRows = 240;
 
   std::vector<Index> depth_offsets_;
@@ -41,10 +58,9 @@ class Gemm : public RowKernel {
 
   Tiling tile_for_cache(Index rows) const;
   Tiling tile_for_threads(Index rows, int threads) const;
+  Index slice_depth(Index rows) const;
   Index column_of(Index panel) const;
   void run_block(const Call& call, const float* weights, Range rows, Range panels, Worker& worker) const;
-  void run_slice(simd::Product product, const float* weights, Range depth, Range panels,
-                 const simd::Destination& to) const;
 
   Weights weights_;
   Index groups_;

@@ -77,6 +77,10 @@ std::unique_ptr<Kernel> make_pool(const plan::Step& step);
 /// None if the convolution does not suit it.
 std::optional<Recipe> prepare_winograd(const plan::Step& step, const Setup& setup);
 
+/// For a depthwise convolution whose views are channels-first.
+bool suits_planar(const plan::Step& step);
+std::unique_ptr<Kernel> make_planar(const plan::Step& step);
+
 /// Takes any views.
 std::unique_ptr<Kernel> make_attention(const plan::Step& step);
 /// Takes empty operands, and any views of the weights.
@@ -92,6 +96,13 @@ std::unique_ptr<Kernel> make_resample(const plan::Step& step);
 std::unique_ptr<Kernel> make_gather(const plan::Step& step);
 /// Takes any type but Bool.
 std::unique_ptr<Kernel> make_scatter(const plan::Step& step);
+
+/// Whether a Conv has one filter for each channel.
+inline bool is_depthwise(const plan::Step& step) {
+  const Index groups = std::get<ir::Conv>(*step.op).groups;
+  const Dims& weights = step.operands[1].type.shape;
+  return groups > 1 && weights.front() == groups && weights.back() == 1;
+}
 
 /// The lengths of a type without symbols.
 inline Shape shape_of(const ir::Type& type) { return evaluate(type.shape); }

@@ -43,10 +43,11 @@ class MatMul final : public Gemm {
   Range needs(Range rows) const override { return rows; }
 
  private:
-  const float* find_rows(const Call& call, Range rows, Index* row_offsets,
-                         Worker& /*worker*/) const override {
+  void multiply_block(const Call& call, const float* weights, Range rows, Range panels,
+                      const simd::Destination& to, Worker& worker) const override {
+    auto* row_offsets = worker.scratch<Index>(Use::Offsets, rows.size());
     a_.rows.offsets(rows, row_offsets);
-    return a_.at(call);
+    multiply_all({.a = a_.at(call), .row_offsets = row_offsets, .rows = rows.size()}, weights, panels, to);
   }
 
   Grid a_;

@@ -7,7 +7,8 @@ Panels::Panels(Index matrices, Index depth, Index columns, Index width)
   const simd::Machine machine = simd::machine();
   padded_ = round_up(columns, machine.lanes);
   width_ = width > 0 ? round_up(width, machine.lanes) : machine.panel_width;
-  count_ = divide_up(columns, width_);
+  // A panel of one vector would spend its time on loads, so a lone last vector joins the panel before it.
+  count_ = divide_up(padded_ > width_ ? padded_ - machine.lanes : padded_, width_);
 }
 
 void Panels::pack(const Call& call, const Grid& source, float* to) const {

@@ -20,8 +20,10 @@ class Panels {
   /// The floats of all matrices.
   Index size() const { return matrices_ * depth_ * padded_; }
 
-  Range columns_of(Index panel) const { return {panel * width_, std::min(columns_, (panel + 1) * width_)}; }
-  Index stride_of(Index panel) const { return std::min(width_, padded_ - panel * width_); }
+  Range columns_of(Index panel) const {
+    return {panel * width_, panel + 1 < count_ ? (panel + 1) * width_ : columns_};
+  }
+  Index stride_of(Index panel) const { return panel + 1 < count_ ? width_ : padded_ - panel * width_; }
   /// Where row `k` of a panel starts.
   Index offset(Index matrix, Index panel, Index k = 0) const {
     return (matrix * padded_ + panel * width_) * depth_ + k * stride_of(panel);

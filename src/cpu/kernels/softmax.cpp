@@ -14,9 +14,12 @@ class Softmax final : public Kernel {
 
   void run(const Call& call) const override {
     const Index length = output_.columns();
-    const double cycles = 60 + (2 + output_.cycles()) * static_cast<double>(length);
+    const double cycles =
+        (length <= kShortRow ? 0 : 60) + (2 + output_.cycles()) * static_cast<double>(length);
     call.team.split({0, output_.rows()}, kBlockElements / length, cycles, [&](Range rows, Worker& worker) {
       output_.produce(call, {rows, {0, length}}, worker, [&](const simd::Destination& to) {
+        if (length <= kShortRow && !log_)
+          return run_short_rows(x_.at(call) + rows.first * length, rows.size(), to, worker);
         for (Index i = 0; i < rows.size(); ++i) {
           const float* x = x_.at(call) + (rows.first + i) * length;
           float* y = to.data + i * to.stride;
@@ -27,6 +30,17 @@ class Softmax final : public Kernel {
   }
 
  private:
+  static constexpr Index kShortRow = 12;
+
+  /// Rows that would not fill vectors are turned into columns.
+  void run_short_rows(const float* x, Index rows, const simd::Destination& to, Worker& worker) const {
+    const Index length = output_.columns();
+    auto* columns = worker.scratch<float>(Use::Patch, length * rows);
+    simd::copy({columns, rows, 1}, {const_cast<float*>(x), 1, length}, length, rows, sizeof(float));
+    simd::column_softmax(columns, length, rows);
+    simd::copy({to.data, 1, to.stride}, {columns, rows, 1}, length, rows, sizeof(float));
+  }
+
   Start x_;
   Output output_;
   bool log_;

@@ -16,9 +16,19 @@ Range Windows::Side::taps_inside(Index position) const {
   return {count_below(start, dilation, 0, taps), count_below(start, dilation, input, taps)};
 }
 
+Range Windows::Side::steps_inside(Index position) const {
+  constexpr Index kAll = std::numeric_limits<Index>::max();
+  const Index start = source(position, 0);
+  return {count_below(start, dilation, 0, kAll), count_below(start, dilation, input, kAll)};
+}
+
+Range Windows::Side::positions_with(Index tap) const {
+  return {count_below(source(0, tap), stride, 0, output), count_below(source(0, tap), stride, input, output)};
+}
+
 Range Windows::Side::interior() const {
-  const Index first = count_below(source(0, 0), stride, 0, output);
-  return {first, std::max(first, count_below(source(0, taps - 1), stride, input, output))};
+  const Index first = positions_with(0).first;
+  return {first, std::max(first, positions_with(taps - 1).last)};
 }
 
 Windows::Windows(const plan::Step& step, const ir::Sliding& sliding) : input_(step.operands[0]) {
@@ -52,8 +62,8 @@ void Windows::find_lines(Index line, Index* offsets) const {
   offsets[0] = 0;
   for (std::size_t axis = sides_.size() - 1; axis-- > 0;) {
     const Side& side = sides_[axis];
-    const Index position = line % side.output;
-    line /= side.output;
+    const Index position = line < side.output ? line : line % side.output;
+    line = line < side.output ? 0 : line / side.output;
     for (Index tap = side.taps; tap-- > 0;) {
       const Index source = side.source(position, tap);
       for (Index i = 0; i < found; ++i) {

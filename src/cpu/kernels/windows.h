@@ -16,6 +16,10 @@ class Windows {
     Index source(Index position, Index tap) const { return position * stride + tap * dilation - pad; }
     /// The taps of a position that lie inside the input.
     Range taps_inside(Index position) const;
+    /// The same for a window that has no end.
+    Range steps_inside(Index position) const;
+    /// The positions that have this tap inside the input.
+    Range positions_with(Index tap) const;
     /// The positions that have all their taps inside the input.
     Range interior() const;
   };

@@ -62,7 +62,7 @@ class Winograd final : public RowKernel {
       parts = std::min(panels().count(), divide_up(threads, blocks));
       blocks = std::min(std::max(blocks, threads / parts), divide_up(tiles.size(), tile_rows_));
     }
-    const Index unit = tiles.size() >= 8 * tile_rows_ * blocks / 2 ? tile_rows_ : 1;
+    const Index unit = tiles.size() >= 3 * tile_rows_ * blocks ? tile_rows_ : 1;
     call.team.run(blocks * parts, cycles() * static_cast<double>(rows.size()),
                   [&](Index task, Worker& worker) {
                     const Range some_panels = Range{0, panels().count()}.part(task % parts, parts);
@@ -141,7 +141,7 @@ class Winograd final : public RowKernel {
 
   void store_panel(const Task& task, const float* products, Index stride, Index panel) const {
     const Range columns = panels().columns_of(panel);
-    const Index tile_stride = panels().stride_of(panel), line_floats = most_tiles_ * m_ * panels().width();
+    const Index tile_stride = panels().stride_of(panel), line_floats = most_tiles_ * m_ * tile_stride;
     auto* scratch = task.worker.scratch<float>(Use::Result, m_ * line_floats);
     for_each_stretch(task, [&](const Stretch& stretch, Index place) {
       const auto block = [&](Index i) {

@@ -17,7 +17,10 @@ constexpr Index kLineFloats = 16;
 
 /// Narrow panels get more rows, to hide the latency of the sums. More than 8 would not fit their addresses in
 /// registers.
-constexpr int most_rows(Index vectors) { return 2 * vectors <= kPanelVectors ? 8 : 6; }
+constexpr int most_rows(Index vectors) {
+  if (vectors > kPanelVectors) return static_cast<int>((kRegisters - vectors - 1) / vectors);
+  return 2 * vectors <= kPanelVectors ? 8 : 6;
+}
 
 /// Walks over the next panel in steps small enough that this whole panel's work hides the fetching.
 struct Prefetcher {
@@ -30,17 +33,24 @@ struct Prefetcher {
   }
 };
 
+/// When no register is to spare, GCC would load a vector again for each use, or move sums to the stack.
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector& x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm("" : "+v"(x.raw));
+#endif
+}
+
 template <int kRows, int kVectors, class Last>
 HWY_INLINE void accumulate(Tile<kRows, kVectors, Last>& sums, const float* const* rows, Index offset,
                            const float* panel) {
   Vector b[kVectors];
   TEMPRA_UNROLL
-  for (int v = 0; v < kVectors; ++v) b[v] = kWhole.load(panel + v * kLanes);
+  for (int v = 0; v < kVectors; ++v) keep_in_register(b[v] = kWhole.load(panel + v * kLanes));
   TEMPRA_UNROLL
   for (int r = 0; r < kRows; ++r) {
     const Vector a = splat(rows[r][offset]);
     TEMPRA_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums.at[r][v] = hn::MulAdd(a, b[v], sums.at[r][v]);
+    for (int v = 0; v < kVectors; ++v) keep_in_register(sums.at[r][v] = hn::MulAdd(a, b[v], sums.at[r][v]));
   }
 }
 
@@ -69,11 +79,18 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
       accumulate(sums, rows, *offset++, panel);
       panel += kWidth;
     }
+    // So few sums would each wait for their last addition, so the odd terms get sums of their own.
+    constexpr bool kSplits = kRows * kVectors <= 6;
+    Tile<kRows, kVectors, Last> odd_sums{last};
     for (const Index* end = p.depth_offsets + p.depth; offset != end; offset += 2, panel += 2 * kWidth) {
       accumulate(sums, rows, offset[0], panel);
       prefetcher.advance();
-      accumulate(sums, rows, offset[1], panel + kWidth);
+      accumulate(kSplits ? odd_sums : sums, rows, offset[1], panel + kWidth);
       if constexpr (kWidth > kLineFloats) prefetcher.advance();
+    }
+    if constexpr (kSplits) {
+      sums.for_each([&](Vector& x, int r, Index c, auto)
+                        HWY_ATTR { x = hn::Add(x, odd_sums.at[r][c / kLanes]); });
     }
     p.suspends ? sums.store(to.data + row * to.stride, to.stride) : sums.finish(to, row, 0);
   }
@@ -121,7 +138,9 @@ HWY_INLINE void multiply_columns(const Product& p, const Destination& to) {
 
 }  // namespace
 
-void multiply(const Product& product, const Destination& to) { multiply_columns<kPanelVectors>(product, to); }
+void multiply(const Product& product, const Destination& to) {
+  multiply_columns<kPanelVectors + 1>(product, to);
+}
 
 Index tile_rows(Index columns) { return most_rows(divide_up(columns, kLanes)); }
 

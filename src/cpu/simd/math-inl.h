@@ -32,8 +32,9 @@ struct Exponential {
     power = hn::Sub(hn::BitCast(Integers(), rounded), hn::BitCast(Integers(), rounder));
     // ln 2 in two parts, of which the first multiplies exactly.
     const Vector r = hn::NegMulAdd(n, splat(1.42860677e-6F), hn::NegMulAdd(n, splat(0.693145752F), x));
-    rest = hn::MulAdd(hn::Mul(r, r), polynomial(r, 1 / 5040.F, 1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 0.5F),
-                      r);
+    // A minimax fit of e^r - 1.
+    rest = hn::MulAdd(hn::Mul(r, r),
+                      polynomial(r, 8.33807528e-3F, 4.18727177e-2F, 0.166668312F, 0.499994018F), r);
   }
 
   /// For n from -127, which gives 0, to 128, which gives infinity.
@@ -57,20 +58,22 @@ HWY_INLINE Vector normal_exp(Vector x) {
   return hn::MulAdd(e.rest, scale, scale);
 }
 
-/// For x up to 88.
-HWY_INLINE Vector normal_expm1(Vector x) {
-  const Exponential e(at_least(x, splat(-88)));
-  const Vector scale = Exponential::two_to(e.power);
-  return hn::MulAdd(e.rest, scale, hn::Sub(scale, splat(1)));
+HWY_INLINE Vector expm1(Vector x) {
+  const Exponential e(at_most(at_least(x, splat(-30)), splat(89)));
+  // Half of the result, since 2^128 is no float.
+  const Vector scale = Exponential::two_to(hn::Sub(e.power, hn::Set(Exponential::Integers(), 1)));
+  const Vector half = hn::MulAdd(e.rest, scale, hn::Sub(scale, splat(0.5F)));
+  return hn::Add(half, half);
 }
 
 HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector e = normal_exp(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, zero()), e, splat(1)), hn::Add(e, splat(1)));
+  // From 88.5 on, the power of two is infinite.
+  const Exponential e(at_most(at_least(hn::Neg(x), splat(-30)), splat(88.5F)));
+  return hn::Div(splat(1), hn::MulAdd(hn::Add(e.rest, splat(1)), Exponential::two_to(e.power), splat(1)));
 }
 
 HWY_INLINE Vector tanh(Vector x) {
-  const Vector e = normal_expm1(hn::Mul(hn::Abs(x), splat(-2)));
+  const Vector e = expm1(hn::Mul(hn::Abs(x), splat(-2)));
   return hn::CopySign(hn::Div(e, hn::Add(e, splat(2))), x);
 }
 

@@ -123,6 +123,20 @@ void softmax(float* to, const float* x, Index count, float scale, const float* b
   standardize(to, to, count, 0, 1 / sum);
 }
 
+void column_softmax(float* x, Index rows, Index columns) {
+  for_each_vector(columns, [&](Index c, auto lanes) HWY_ATTR {
+    Vector peak = lanes.load(x + c), sum = zero();
+    for (Index i = 1; i < rows; ++i) peak = hn::Max(peak, lanes.load(x + i * columns + c));
+    for (Index i = 0; i < rows; ++i) {
+      const Vector weight = normal_exp(hn::Sub(lanes.load(x + i * columns + c), peak));
+      lanes.store(weight, x + i * columns + c);
+      sum = hn::Add(sum, weight);
+    }
+    for (Index i = 0; i < rows; ++i)
+      lanes.store(hn::Div(lanes.load(x + i * columns + c), sum), x + i * columns + c);
+  });
+}
+
 void log_softmax(float* to, const float* x, Index count) {
   standardize(to, x, count, fold_row_by<Fold::Max>(x, count), 1);
   // The peak's own 1 stays out of the sum, where it would swallow the small terms.
@@ -180,6 +194,7 @@ HWY_AFTER_NAMESPACE();
 namespace tempra::cpu::simd {
 
 HWY_EXPORT(softmax);
+HWY_EXPORT(column_softmax);
 HWY_EXPORT(log_softmax);
 HWY_EXPORT(fold_row);
 HWY_EXPORT(fold_rows);
@@ -191,6 +206,10 @@ HWY_EXPORT(blend);
 
 void softmax(float* to, const float* x, Index count, float scale, const float* bias) {
   HWY_DYNAMIC_DISPATCH(softmax)(to, x, count, scale, bias);
+}
+
+void column_softmax(float* x, Index rows, Index columns) {
+  HWY_DYNAMIC_DISPATCH(column_softmax)(x, rows, columns);
 }
 
 void log_softmax(float* to, const float* x, Index count) { HWY_DYNAMIC_DISPATCH(log_softmax)(to, x, count); }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <span>
 #include <string_view>
 
 #include "cpu/index.h"
@@ -16,7 +17,7 @@ struct Machine {
   std::string_view name;
   /// The floats in a vector.
   Index lanes;
-  /// The columns of a full panel of packed weights.
+  /// The columns of a full panel of packed weights. The last panel may have one vector more.
   Index panel_width;
 };
 Machine machine();
@@ -81,6 +82,26 @@ void depthwise(const Taps& taps, const Destination& to);
 /// By Sum or Max.
 void pool(Fold fold, const Taps& taps, const Destination& to);
 
+// depthwise.cpp
+
+/// A faster form of `depthwise` for common windows, which loads each input once for all taps of a line.
+/// In line i, position j is at input[offsets[i] + j * step] and tap t has weights at
+/// weights[weight_offsets[i] + t * tap_stride]. Tap t of pixel p reads position p * stride + t.
+struct Sweep {
+  const float *input, *weights;
+  const Index *offsets, *weight_offsets;
+  Index lines, taps, stride, step, tap_stride, pixels, channels;
+  /// The positions that exist. It starts below `taps`.
+  Range inside;
+  /// Whether the weights and the bias are one vector, which serves all channels.
+  bool is_uniform = false;
+};
+/// There must also be at least a vector of channels.
+constexpr bool can_sweep(Index taps, Index stride) {
+  return (taps == 3 || taps == 5 || taps == 7) && stride <= 2;
+}
+void sweep(const Sweep& sweep, const Destination& to);
+
 // winograd.cpp: F(m x m, 3 x 3) for m = 2 or 4, on patches of (m + 2) x (m + 2) pixels.
 
 /// Row `i` of the matrix that transforms three taps.
@@ -108,16 +129,16 @@ void winograd_output(int m, const WinogradProducts& products, const Destination*
 
 /// Computes `count` results from as many elements of each operand. The results overlap no operand.
 using Loop = void (*)(void* results, const void* const* operands, Index count);
-/// The loop of an opcode on F32, or null if there is no vector form.
-Loop float_loop(ir::Opcode opcode);
+constexpr std::size_t kMostOperands = 5;
 
-/// Common runs of F32 opcodes, done in one pass with the same rounding.
-enum class Compound : std::uint8_t {
-  Clamp,        ///< min(max(a, b), c), where b and c are not NaN
-  IfLess,       ///< a < b ? c : d
-  IfLessEqual,  ///< a <= b ? c : d
+/// A function of F32 that has a vector form. Its text is in prefix notation, such as "Mul $0 Sigmoid $0",
+/// where $i is operand i, and #i an operand that is a constant and not NaN.
+struct Formula {
+  std::string_view text;
+  Loop loop;
 };
-Loop compound_loop(Compound compound);
+/// Longer ones come before their parts.
+std::span<const Formula> formulas();
 
 // copy.cpp
 
@@ -133,6 +154,8 @@ void copy(Strided to, Strided from, Index rows, Index columns, std::size_t size)
 
 /// to = softmax(scale * x + bias). `bias` may be null, and `to` may be `x`.
 void softmax(float* to, const float* x, Index count, float scale, const float* bias);
+/// In place, down each column of a dense matrix.
+void column_softmax(float* x, Index rows, Index columns);
 void log_softmax(float* to, const float* x, Index count);
 float fold_row(Fold fold, const float* x, Index count);
 /// Folds `rows` rows of `count` into one.

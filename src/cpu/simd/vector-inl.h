@@ -13,7 +13,7 @@
 #include "cpu/simd/simd.h"
 
 // Unrolls a loop of constant length, so that the arrays which it indexes live in registers.
-#define TEMPRA_UNROLL _Pragma("GCC unroll 16")
+#define TEMPRA_UNROLL _Pragma("GCC unroll 64")
 
 HWY_BEFORE_NAMESPACE();
 namespace tempra::cpu::simd::HWY_NAMESPACE {

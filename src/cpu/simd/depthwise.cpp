@@ -1,0 +1,128 @@
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/depthwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tempra::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// The registers hold a line's taps, one input, and the sums of this many pixels.
+template <int kTaps>
+constexpr int kMostPixels = std::min(kRegisters - kTaps - 1, 14);
+
+/// The positions up to the first tap of the last of `kFewest` pixels.
+template <int kStride, int kFewest>
+constexpr int kSure = kFewest == 0 ? 0 : (kFewest - 1) * kStride + 1;
+
+/// Adds one line's positions `inside` to the sums that read them. Branches leave out the others, so one form
+/// serves the borders and several numbers of pixels.
+template <int kTaps, int kStride, int kFewest, int kPixels>
+HWY_INLINE void add_line(Vector (&sums)[kPixels], const float* input, Index step, const float* weights,
+                         Index tap_stride, Range inside) {
+  Vector taps[kTaps];
+  TEMPRA_UNROLL
+  for (int t = 0; t < kTaps; ++t) taps[t] = kWhole.load(weights + t * tap_stride);
+  TEMPRA_UNROLL
+  for (int j = 0; j < (kPixels - 1) * kStride + kTaps; ++j, input += step) {
+    if (j >= kSure<kStride, kFewest> && HWY_UNLIKELY(j >= inside.last)) break;
+    if (j + 1 < kTaps && HWY_UNLIKELY(j < inside.first)) continue;
+    const Vector x = kWhole.load(input);
+    TEMPRA_UNROLL
+    for (int t = kTaps - 1; t >= 0; --t) {
+      const int p = (j - t) / kStride;
+      if (j >= t && (j - t) % kStride == 0 && p < kPixels) sums[p] = hn::MulAdd(x, taps[t], sums[p]);
+    }
+  }
+}
+
+/// Does from `kFewest` to `kPixels` pixels. The closer those are, the fewer branches it needs.
+template <int kTaps, int kStride, int kFewest, int kPixels>
+HWY_NOINLINE void sweep_pixels(const Sweep& s, const Destination& to, Range pixels) {
+  const Index start = pixels.first * kStride, count = pixels.size();
+  const Range inside{s.inside.first - start, std::min(s.inside.last - start, (count - 1) * kStride + kTaps)};
+  for (Index next = 0; next < s.channels; next += kLanes) {
+    // The last vector overlaps the one before it.
+    const Index c = std::min(next, s.channels - kLanes), own = s.is_uniform ? 0 : c;
+    Vector sums[kPixels];
+    const Vector bias = to.bias != nullptr ? kWhole.load(to.bias + own) : zero();
+    TEMPRA_UNROLL
+    for (Vector& sum : sums) sum = bias;
+    for (Index i = 0; i < s.lines; ++i) {
+      add_line<kTaps, kStride, kFewest>(sums, s.input + s.offsets[i] + start * s.step + c, s.step,
+                                        s.weights + s.weight_offsets[i] + own, s.tap_stride, inside);
+    }
+    if (to.residual != nullptr) {
+      const float* residual = to.residual + pixels.first * to.residual_stride + c;
+      TEMPRA_UNROLL
+      for (int p = 0; p < kPixels; ++p, residual += to.residual_stride) {
+        if (p >= kFewest && p == count) break;
+        sums[p] = hn::Add(sums[p], kWhole.load(residual));
+      }
+    }
+    const Vector low = splat(to.low), high = splat(to.high);
+    float* result = to.data + pixels.first * to.stride + c;
+    const Index stride = to.stride;
+    if (to.clamps) {
+      TEMPRA_UNROLL
+      for (int p = 0; p < kPixels; ++p, result += stride) {
+        if (p >= kFewest && HWY_UNLIKELY(p == count)) break;
+        kWhole.store(at_most(at_least(sums[p], low), high), result);
+      }
+    } else {
+      TEMPRA_UNROLL
+      for (int p = 0; p < kPixels; ++p, result += stride) {
+        if (p >= kFewest && HWY_UNLIKELY(p == count)) break;
+        kWhole.store(sums[p], result);
+      }
+    }
+  }
+}
+
+template <int kTaps, int kStride>
+void sweep_line(const Sweep& s, const Destination& to) {
+  constexpr int kMost = kMostPixels<kTaps>;
+  // Three taps do so little for each position that branches would set their pace.
+  [[maybe_unused]] const bool goes_straight = (s.pixels - 1) * kStride < s.inside.last;
+  for (Range pixels; pixels.last < s.pixels;) {
+    // The last two tiles share their pixels evenly, unless a full one leaves enough.
+    const Index left = s.pixels - pixels.last;
+    const Index count = left <= kMost ? left : left >= kMost + 7 ? kMost : left / 2;
+    pixels = {pixels.last, pixels.last + count};
+    if constexpr (kTaps == 3 && kLanes > 1) {
+      if (goes_straight && count >= 7) {
+        count == kMost ? sweep_pixels<3, kStride, kMost, kMost>(s, to, pixels)
+                       : sweep_pixels<3, kStride, 7, kMost>(s, to, pixels);
+        continue;
+      }
+    }
+    sweep_pixels<kTaps, kStride, 0, kMost>(s, to, pixels);
+  }
+}
+
+template <int kTaps>
+void sweep_line(const Sweep& s, const Destination& to) {
+  s.stride == 1 ? sweep_line<kTaps, 1>(s, to) : sweep_line<kTaps, 2>(s, to);
+}
+
+}  // namespace
+
+void sweep(const Sweep& s, const Destination& to) {
+  s.taps == 3 ? sweep_line<3>(s, to) : s.taps == 5 ? sweep_line<5>(s, to) : sweep_line<7>(s, to);
+}
+
+}  // namespace tempra::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tempra::cpu::simd {
+
+HWY_EXPORT(sweep);
+
+void sweep(const Sweep& sweep, const Destination& to) { HWY_DYNAMIC_DISPATCH(sweep)(sweep, to); }
+
+}  // namespace tempra::cpu::simd
+#endif
