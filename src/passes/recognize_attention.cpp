@@ -10,8 +10,9 @@ namespace {
 
 using ir::Opcode;
 
-/// Adding a score to a number below this changes nothing that a softmax sees, so a mask that selects it can
-/// be added instead.
+/// Adding a score to a number below this leaves it as it is, so a mask that selects it can be added instead.
+constexpr double kAbsorbing = -1e30;
+/// A softmax cannot tell a number below this from any lower one, unless it meets other masks.
 constexpr double kMasked = -1e9;
 /// The most nodes between the first product and the softmax.
 constexpr int kLongestChain = 10;
@@ -192,8 +193,10 @@ class Matcher {
         return scores;
       }
       const Value mask = term.operand(Opcode::Select, 0).value();
-      const double fill = term.operand(Opcode::Select, 2 - i).number().value_or(0);
+      double fill = term.operand(Opcode::Select, 2 - i).number().value_or(0);
       if (auto scores = mask && fill <= kMasked ? inner(term.operand(Opcode::Select, 1 + i)) : std::nullopt) {
+        if (depth == kLongestChain && !scores->bias) fill = std::min(fill, kAbsorbing);
+        if (fill > kAbsorbing) return std::nullopt;
         const ir::Operand kept = scores->bias ? scores->bias : rewriter_.builder.scalar(0, DType::F32);
         scores->bias =
             apply_small(Opcode::Select, {mask, i == 0 ? kept : fill, i == 0 ? fill : kept}, x.shape());

@@ -40,7 +40,8 @@ std::optional<Rows> evenly_spaced(Value indices, const Dim& length) {
 }
 
 Value gather_as_slice(Value data, Value indices, int axis, const Dims& result) {
-  const Dim length = data.dim(axis), count = product(indices.shape());
+  const Dim& length = data.dim(axis);
+  const Dim count = product(indices.shape());
   const std::optional<Rows> rows = evenly_spaced(indices, length);
   if (!rows) return {};
   const Dim last = rows->start + (count - 1) * rows->step;

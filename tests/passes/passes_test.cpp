@@ -190,6 +190,13 @@ TEST(RecognizeAttention, FindsEachMask) {
       "Attention Map Map");
 }
 
+TEST(RecognizeAttention, AWhollyMaskedRowStaysUniformUnderLargeScores) {
+  EXPECT_EQ(attention_with([](Case& c, Value q, Value k) {
+              return softmax(where(c.input({2, 3, 5, 1}, Bool), -1e9, matmul(q, k) * 50), -1);
+            }),
+            "Attention");
+}
+
 TEST(RecognizeAttention, LeavesWhatIsNotAttention) {
   EXPECT_EQ(attention_with([](Case&, Value q, Value k) { return softmax(tanh(matmul(q, k)), -1); }),
             "spelled out");

@@ -46,6 +46,27 @@ TEST(Fusion, EncoderBlockIsSevenSteps) {
   EXPECT_EQ(steps(block, Fuses::Rows), "MatMul Attention MatMul Normalize MatMul MatMul Normalize");
 }
 
+TEST(Fusion, AttentionReadsFoldedAndSharedHeadsInPlace) {
+  const auto attend = [](Value q, Value k, Value v) {
+    return Values{matmul(softmax(matmul(q, move_axis(k, -1, -2)), -1), v)};
+  };
+  const auto folded = [&](Case& c) {
+    const Value x = c.input({5, c.open({3}), 8});
+    const auto project = [&] { return move_axis(reshape(linear(c, x, 8), {5, x.dim(1) * 2, 4}), 0, 1); };
+    const Value q = project(), k = project();
+    return attend(q, k, project());
+  };
+  EXPECT_EQ(steps(folded), "MatMul Attention");
+  const auto shared = [&](Case& c) {
+    const auto repeated = [&] {
+      return reshape(broadcast_to(c.input({3, 2, 1, 5, 4}), {3, 2, 3, 5, 4}), {3, 6, 5, 4});
+    };
+    const Value q = c.input({3, 6, 7, 4}), k = repeated();
+    return attend(q, k, repeated());
+  };
+  EXPECT_EQ(steps(shared), "Attention");
+}
+
 TEST(Fusion, ChainsAndDiamondsAreOneStep) {
   const auto diamond = [](Case& c) {
     const Value x = exp(c.input({4, 5}) + c.input({5}));

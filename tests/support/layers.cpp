@@ -64,7 +64,7 @@ Value mean(Value x, const std::vector<int>& axes) {
 }
 
 Value pixel_shuffle(Value x, std::int64_t factor) {
-  const Dim n = x.dim(0), channels = x.dim(1).value() / (factor * factor), h = x.dim(2), w = x.dim(3);
+  const Dim &n = x.dim(0), &h = x.dim(2), &w = x.dim(3), channels = x.dim(1).value() / (factor * factor);
   const Value blocks = transpose(reshape(x, {n, channels, factor, factor, h, w}), {0, 1, 4, 2, 5, 3});
   return reshape(blocks, {n, channels, h * factor, w * factor});
 }

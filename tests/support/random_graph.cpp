@@ -119,7 +119,7 @@ class Grower {
 
   Value cut(Value x) {
     const int axis = axis_of(x), step = random_.pick<int>({1, 1, 2, -1, -2});
-    const Dim whole = x.dim(axis);
+    const Dim& whole = x.dim(axis);
     const Dim skipped = whole.is_constant() ? random_.between(0, static_cast<int>(whole.value()) / 2) : 0;
     const Dim length = random_.chance(0.2) ? 1 : ceil_div(whole - skipped, std::abs(step));
     return slice(x, axis, step > 0 ? skipped : whole - 1 - skipped, length, step);
