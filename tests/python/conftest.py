@@ -29,6 +29,14 @@ def gpu(request):
     return request.param
 
 
+@pytest.fixture(params=["fp32", "fp16"])
+def precision(request, device):
+    """Runs the test in fp32, and on a GPU in fp16 too."""
+    if (device, request.param) == ("cpu", "fp16"):
+        pytest.skip("the CPU computes fp16 in fp32")
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder with public models, which are not in the repository."""

@@ -50,3 +50,11 @@ def parse(text, opset=18, **constants):
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def photograph(height, width, batch=1, low=0.0, high=1.0):
+    """NASA's portrait of Eileen Collins, as [batch, 3, height, width]. Every other copy is mirrored."""
+    skimage = pytest.importorskip("skimage")
+    picture = skimage.transform.resize(skimage.data.astronaut()[:320, 64:384], (height, width))
+    pictures = np.stack([picture[:, :: (-1) ** i].transpose(2, 0, 1) for i in range(batch)])
+    return (low + (high - low) * pictures).astype(np.float32)

@@ -3,17 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from oracle import TOLERANCES, assert_agrees, assert_close, noise, session
+from oracle import TOLERANCES, assert_agrees, assert_close, noise, photograph, session
 
 import tempra
-
-
-def photograph(height, width, batch=1, low=0.0, high=1.0):
-    """NASA's portrait of Eileen Collins, as [batch, 3, height, width]. Every other copy is mirrored."""
-    skimage = pytest.importorskip("skimage")
-    picture = skimage.transform.resize(skimage.data.astronaut()[:320, 64:384], (height, width))
-    pictures = np.stack([picture[:, :: (-1) ** i].transpose(2, 0, 1) for i in range(batch)])
-    return (low + (high - low) * pictures).astype(np.float32)
 
 
 def signed(*size):
@@ -44,13 +36,6 @@ FEEDS = {
 def printed_page(height, width, batch):
     page = pytest.importorskip("skimage").data.page()[:height, :width] / np.float32(128) - 1
     return np.tile(page, (batch, 3, 1, 1))
-
-
-@pytest.fixture(params=["fp32", "fp16"])
-def precision(request, device):
-    if (device, request.param) == ("cpu", "fp16"):
-        pytest.skip("the CPU computes fp16 in fp32")
-    return request.param
 
 
 @pytest.mark.parametrize("name", FEEDS)
