@@ -1,6 +1,7 @@
 #include "cuda/compiler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/error.h"
@@ -22,14 +23,13 @@ std::vector<int> by_cost(const Candidates& candidates, const Sizes& sizes) {
 }
 
 // The likeliest few, with no more than two that differ only in their stages, and one to check them against.
-std::vector<int> shortlist(const Candidates& candidates, const std::vector<int>& order) {
-  constexpr std::size_t kMost = 12;
+std::vector<int> shortlist(const Candidates& candidates, const std::vector<int>& order, std::size_t most) {
   std::map<std::string, int> alike;
   std::vector<int> list;
   for (const int i : order) {
     const std::string& label = candidates[i].label;
     const bool hopeless = candidates[i].cost({}) > 2.5 * candidates[order[0]].cost({});
-    if (list.size() < kMost && !hopeless && ++alike[label.substr(0, label.find(" stages"))] <= 2)
+    if (list.size() < most && !hopeless && ++alike[label.substr(0, label.find(" stages"))] <= 2)
       list.push_back(i);
   }
   const auto plain = std::ranges::find_if(order, [&](int i) { return candidates[i].plain; });
@@ -51,6 +51,25 @@ std::vector<int> best_at_any_size(const Job& job, const Candidates& candidates,
     if (std::ranges::count(best, winner) == 0) best.push_back(winner);
   }
   return best;
+}
+
+// Compiling is what takes a build's time, so a fixed number of kernels is shared out by what is at stake.
+void shorten(std::vector<Contest>& contests, const std::vector<Candidates>& candidates) {
+  constexpr double kKernels = 320;
+  const auto stake = [&](const Contest& contest) {
+    return contest.entrants.size() == 1
+               ? 0
+               : std::sqrt(static_cast<double>(contest.jobs.size()) *
+                           candidates[contest.jobs[0]][contest.entrants[0]].cost({}));
+  };
+  double total = 0;
+  for (const Contest& contest : contests) total += stake(contest);
+  for (Contest& contest : contests) {
+    if (contest.entrants.size() == 1) continue;
+    const double most = std::clamp(kKernels * stake(contest) / total, 4.0, 32.0);
+    contest.entrants =
+        shortlist(candidates[contest.jobs[0]], contest.entrants, static_cast<std::size_t>(most));
+  }
 }
 
 // A variant before anything is loaded.
@@ -90,6 +109,7 @@ class Compiler {
       draft.style_key += key;
     }
     if (sizes && !options_.fast) {
+      if (!gpu_.exhaustive) shorten(draft.contests, draft.candidates);
       draft.style_key = plan::Cache::key_for("style" + draft.style_key);
       const std::optional<std::string> style = cache_.find(draft.style_key);
       if (style)
@@ -172,8 +192,7 @@ class Compiler {
     if (options_.fast || candidates.size() == 1) return {order[0]};
     if (gpu_.exhaustive) return order;
     const auto chosen = std::ranges::find(candidates, cache_.find(key).value_or(""), &Candidate::label);
-    return chosen == candidates.end() ? shortlist(candidates, order)
-                                      : std::vector{static_cast<int>(chosen - candidates.begin())};
+    return chosen == candidates.end() ? order : std::vector{static_cast<int>(chosen - candidates.begin())};
   }
 
   static void set_options(Draft& draft, const Load& load) {

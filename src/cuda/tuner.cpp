@@ -55,7 +55,7 @@ class Tuner {
     std::ranges::sort(times);
     contest.entrants.clear();
     for (const auto& [time, entrant] : times) {
-      if (contest.entrants.size() < kFinalists && time < times[0].first * 1.15)
+      if (contest.entrants.size() < 2 + times.size() / 4 && time < times[0].first * 1.15)
         contest.entrants.push_back(entrant);
     }
     adopt(contest, contest.entrants[0]);
@@ -90,7 +90,6 @@ class Tuner {
   }
 
  private:
-  static constexpr std::size_t kFinalists = 4;
   using Entry = std::pair<int, std::shared_ptr<const Loaded>>;
 
   template <class... Args>

@@ -41,6 +41,17 @@ TEST_F(EveryCandidate, OfAThinConvolution) {
   check(FP16, [](Case& c) { return Values{relu(convolve(c, half_input(c, {2, 203, 181, 24}), 40))}; });
 }
 
+TEST_F(EveryCandidate, OfAThinConvolutionOnOtherGpus) {
+  const Switches switches("portable");
+  check(FP16, [](Case& c) {
+    return Values{relu(convolve(c, half_input(c, {2, 163, 181, 32}), 40, {3, 1, 2}))};
+  });
+}
+
+TEST_F(EveryCandidate, OfAStem) {
+  check(FP16, [](Case& c) { return Values{conv_layer(c, c.input({2, 3, 45, 51}), 40, {7, 2})}; });
+}
+
 TEST_F(EveryCandidate, OfADilatedConvolutionInGroups) {
   check(BF16, [](Case& c) { return Values{convolve(c, c.input({3, 37, 41, 128}), 128, {3, 1, 2}, 16)}; });
 }

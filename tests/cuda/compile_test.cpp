@@ -52,7 +52,7 @@ TEST_P(Compiles, EveryFamilyOfKernels) {
     }
   }
   EXPECT_EQ(cuda::compile("#include \"pack.cuh\"", architecture).substr(1, 3), "ELF");
-  EXPECT_EQ(families.size(), architecture == 90 ? 15 : 13) << ::testing::PrintToString(families);
+  EXPECT_EQ(families.size(), architecture == 90 ? 15 : 14) << ::testing::PrintToString(families);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Compiles, ::testing::Values(75, 80, 86, 87, 89, 90, 100, 120),

@@ -1,5 +1,7 @@
 #include "cuda/generate/families.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "cuda/generate/product.h"
 
@@ -11,7 +13,8 @@ Candidates candidates_for(Site site) {
   if (Product::of(step, site.work.buffers)) {
     Candidates all = site.gpu.has_wgmma() ? hopper_product_kernels(site) : Candidates{};
     if (site.job.partner) return all;
-    for (Candidate& candidate : portable_product_kernels(site)) all.push_back(std::move(candidate));
+    if (all.empty()) all = portable_halo_kernels(site);
+    std::ranges::move(portable_product_kernels(site), std::back_inserter(all));
     return all;
   }
   const ir::Node node{*step.op};

@@ -27,6 +27,7 @@ Candidates suppress_kernels(Site site);
 Candidates recurrent_kernels(Site site);
 Candidates window_kernels(Site site);
 Candidates portable_product_kernels(Site site);
+Candidates portable_halo_kernels(Site site);
 Candidates hopper_product_kernels(Site site);
 Candidates attention_kernels(Site site);
 

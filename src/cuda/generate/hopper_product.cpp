@@ -25,8 +25,16 @@ struct Problem {
 double wgmma_cycles(int columns) { return std::max(columns / 2.0, 18 + columns / 4.0); }
 
 // The cycles of one warpgroup's epilogue on 64 rows.
-double epilogue_cycles(const plan::Step& step, int columns) {
-  return 100 + columns / 2.0 * (2 + static_cast<double>(step.epilogue.code.size()));
+double epilogue_cycles(Site site, int columns) {
+  const plan::Step& step = site.job.step;
+  std::size_t bytes = 0;
+  for (const auto* list : {&step.extras, &step.stores}) {
+    for (const plan::Access& access : *list) {
+      const plan::Buffer& buffer = site.work.buffers[access.buffer];
+      if (buffer.kind != plan::Buffer::Kind::Constant) bytes += size_of(buffer.dtype);
+    }
+  }
+  return columns * (2.6 * static_cast<double>(bytes) + 0.2 * static_cast<double>(step.epilogue.code.size()));
 }
 
 // The constants of hopper_product.cuh.
@@ -83,35 +91,35 @@ Recipe make(Site site, const Problem& problem, Tiling t) {
       {writer.finish(t.blocks(problem.first, site.gpu), t.shared_bytes(), problem.first.product.rows + 512)}};
 }
 
+// The constants are a fit to the tuner's timings on an H100.
 double cost(Site site, const Problem& problem, Tiling t, const Sizes& sizes) {
   const double steps = std::ceil(static_cast<double>(problem.blocks()) / t.split);
-  const double usable = t.split > 2 ? site.gpu.multiprocessors * 0.91 : site.gpu.multiprocessors;
-  const double rounds = std::ceil(estimate(t.tiles(problem.first), sizes) * t.split * t.pair / usable);
+  const double share = estimate(t.tiles(problem.first), sizes) * t.split * t.pair / site.gpu.multiprocessors;
+  const double rounds = std::ceil(share * (t.split > 2 ? 1.099 : 1));  // large clusters do not fill the GPU
   const double resident = t.persistent
                               ? 1
                               : std::min({rounds, std::floor(228 * 1024.0 / (t.shared_bytes() + 1024)),
                                           t.groups == 1 ? 4.0 : 2.0});
-  const double math = t.rows() / 64.0 * problem.slices() * wgmma_cycles(t.columns);
-  const double loading =
-      (t.rows() * 2.6 + t.columns * (steps <= t.stages && rounds == 1 ? 0.5 : 2.6) / t.pair);
+  const double rows = std::min<double>(t.rows(), estimate(problem.first.product.rows, sizes));
+  const double math = t.rows() / 64.0 * problem.slices() * wgmma_cycles(t.columns) + 80;
+  const double loading = rows * 2.7 + t.columns * (steps <= t.stages && rounds == 1 ? 0.8 : 1.6) / t.pair;
   const double latency =
-      steps * (t.persistent ? rounds : 1) > t.stages ? 1100.0 / (t.stages - 1) / resident : 0;
-  const double multiplying = steps * std::max({math + 15, loading, latency, 110 / resident});
-  const double ending =
-      epilogue_cycles(site.job.step, t.columns) * t.tiles_down * (0.7 + 0.3 * t.groups) / t.split;
-  const double exchange = t.split > 1 ? 500 + t.rows() * t.columns * 0.25 : 0;
-  double cycles = 0;
+      steps * (t.persistent ? rounds : 1) > t.stages ? 1000.0 / (t.stages - 1) / resident : 0;
+  const double multiplying = steps * std::max({math, loading, latency, 210 / resident});
+  const double ending = epilogue_cycles(site, t.columns) * t.tiles_down * (0.7 + 0.3 * t.groups) / t.split;
+  const double exchange = t.split > 1 ? 1100 + 115 * t.split + t.rows() * t.columns * 0.23 : 0;
+  double cycles =
+      0.25 * share * steps * (rows + static_cast<double>(t.columns) / t.pair) + 1000 * (t.pair - 1);
   if (t.teams > 1) {
-    cycles = rounds * std::max(multiplying, (multiplying + ending * 1.5) / 2) + ending;
+    cycles += rounds * std::max(multiplying, (multiplying + ending * 1.5) / 2) + ending + 40;
   } else if (t.persistent) {
-    cycles = rounds * (multiplying + ending);
+    cycles += rounds * (multiplying + ending) + 40;
   } else {
-    cycles = rounds * multiplying + std::ceil(rounds / resident) * (ending + exchange + 1100) - 1100;
+    cycles += rounds * multiplying + std::ceil(rounds / resident) * (ending + exchange + 700) - 700;
   }
-  // A block that fills shared memory keeps the next kernel from starting early.
-  if (t.shared_bytes() < kOverHalf) cycles += 0.3 * multiplying;
-  return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond +
-         0.3 * t.shared_bytes() * resident / site.gpu.shared_bytes;
+  // Small blocks may double up on a multiprocessor, and large ones keep the next kernel from starting early.
+  cycles += std::min(share, 1.0) * (t.shared_bytes() < kOverHalf ? 0.43 * multiplying : 200);
+  return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond;
 }
 
 std::vector<Tiling> tilings_for(const Problem& problem, const Gpu& gpu) {
@@ -194,14 +202,14 @@ double cost(Site site, const Term& term, Patches t, const Sizes& sizes) {
   const double each =
       std::ceil(estimate(t.count(term), sizes) / estimate(t.blocks_down(term, site.gpu), sizes));
   const double math = t.tiles_down * term.blocks * term.slices * wgmma_cycles(t.columns);
-  const double loading = t.halo(term, 0) * t.halo(term, 1) * term.blocks_per_tap * 2.6;
-  const double ending = epilogue_cycles(site.job.step, t.columns) * t.tiles_down;
+  const double loading = t.halo(term, 0) * t.halo(term, 1) * term.blocks_per_tap * 1.5;
+  const double ending = epilogue_cycles(site, t.columns) * t.tiles_down;
   const double latency = math + ending + (t.stages == 1 && each > t.groups ? 900 : 100);
   const double gaps = t.stages == 1 && each > t.groups ? 1.15 : 1 + 0.1 / t.groups;
   const double cycles = loading + std::max(each * std::max(math, loading) * gaps + ending,
                                            std::ceil(each / t.groups) * latency);
-  return kLaunchMicroseconds + cycles * (t.alone ? 1 : 1.1) / kCyclesPerMicrosecond +
-         0.3 * static_cast<double>(t.shared_bytes(term)) / site.gpu.shared_bytes;
+  return kLaunchMicroseconds +
+         (cycles * (t.alone ? 1 : 1.13) + 0.2 * term.blocks * t.columns) / kCyclesPerMicrosecond;
 }
 
 void add_halo_candidates(Site site, const Term& term, Candidates& all) {

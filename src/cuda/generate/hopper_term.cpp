@@ -115,6 +115,7 @@ void Term::write(Writer& writer, std::string_view name, TensorMap map, int tile_
 
 void Term::write_common(Writer& writer, const plan::Step& step, int tiles_down, int tile_columns) const {
   writer.alias("Element", stored_type(product.element));
+  writer.flag("kTensorCores", true);
   writer.constant("kTilesDown", tiles_down);
   writer.constant("kTilesAcross", tile_columns / 8);
   writer.constant("kColumns", columns);

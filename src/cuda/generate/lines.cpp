@@ -52,7 +52,7 @@ struct Lines {
 };
 
 struct Shares {
-  int vector, team, threads;
+  int vector, team, threads, blocks = 1;
 };
 
 Recipe reduction(Site site, const Lines& lines, Shares shares) {
@@ -62,6 +62,8 @@ Recipe reduction(Site site, const Lines& lines, Shares shares) {
   Writer writer(site.work, reduces ? "reduce" : "normalize", shares.threads);
   writer.constant("V", shares.vector);
   writer.constant("kTeam", shares.team);
+  writer.constant("kBlocks", shares.blocks);
+  writer.cluster(shares.blocks);
   writer.flag("kAlongColumns", lines.along_columns);
   writer.length("lines", lines.count);
   writer.length("length", lines.length);
@@ -80,7 +82,8 @@ Recipe reduction(Site site, const Lines& lines, Shares shares) {
     writer.epilogue(step, lines.grid());
     const auto* norm = node.as<ir::Normalize>();
     const std::int64_t pieces =
-        ceil_div(lines.length, shares.team * (lines.along_columns ? shares.vector : 1)).upper_bound();
+        ceil_div(lines.length, shares.blocks * shares.team * (lines.along_columns ? shares.vector : 1))
+            .upper_bound();
     writer.constant("kHeld", pieces <= 32 / shares.vector ? pieces : 0);
     writer.flag("kSoftmax", norm == nullptr);
     writer.flag("kLogarithm", norm == nullptr && node.as<ir::Softmax>()->log);
@@ -89,19 +92,22 @@ Recipe reduction(Site site, const Lines& lines, Shares shares) {
                             float_literal(norm != nullptr ? norm->epsilon : 0)));
   }
   const int per_block = shares.threads / shares.team * (lines.along_columns ? 1 : shares.vector);
-  return {{writer.finish(ceil_div(lines.count, per_block))}};
+  return {{writer.finish(ceil_div(lines.count, per_block) * shares.blocks)}};
 }
 
 double reduction_cost(const Gpu& gpu, const Lines& lines, Shares shares, const Sizes& sizes) {
   const int along = lines.along_columns ? shares.vector : 1, teams = shares.threads / shares.team;
-  const double pieces = std::ceil(estimate(lines.length, sizes) / (shares.team * along));
-  const double blocks = std::ceil(estimate(lines.count, sizes) * along / (teams * shares.vector));
+  const double pieces = std::ceil(estimate(lines.length, sizes) / (shares.blocks * shares.team * along));
+  const double blocks =
+      std::ceil(estimate(lines.count, sizes) * along / (teams * shares.vector)) * shares.blocks;
   const double contiguous = (lines.along_columns ? shares.team : teams) * shares.vector;
   const double combining = std::log2(shares.team) * 6 * shares.vector / along +
                            (shares.team > 32 || !lines.along_columns ? 30 : 0);
   const double issued = std::ceil(blocks / gpu.multiprocessors) * shares.threads / 128 *
                         (pieces * (12 + 6 * shares.vector) * std::max(1.0, 16 / contiguous) + combining + 40);
-  return kLaunchMicroseconds + (issued + std::ceil(pieces / 4) * 400 + combining * 5) / kCyclesPerMicrosecond;
+  return kLaunchMicroseconds +
+         (issued + std::ceil(pieces / 4) * 400 + combining * 5 + (shares.blocks > 1 ? 1200 : 0)) /
+             kCyclesPerMicrosecond;
 }
 
 }  // namespace
@@ -116,14 +122,19 @@ Candidates reduction_kernels(Site site) {
       const int teams = threads / team;
       const bool fits = lines.along_columns ? threads == std::max(team, 128)
                                             : (team == 1 ? threads == 128 : teams >= 1 && teams <= 32);
-      const Shares shares{threads == 1024 && !lines.along_columns ? std::min(vector, 4) : vector, team,
-                          threads};
+      Shares shares{threads == 1024 && !lines.along_columns ? std::min(vector, 4) : vector, team, threads};
       // The teams of a block meet in its static shared memory.
       const int meeting = lines.along_columns ? 0 : threads / 32 * shares.vector * std::min(teams, 32) * 16;
       if (!fits || meeting > 40 * 1024) continue;
-      all.push_back({fmt::format("lines {}/{}", team, threads),
-                     [=] { return reduction(site, lines, shares); },
-                     [=](const Sizes& sizes) { return reduction_cost(site.gpu, lines, shares, sizes); }});
+      for (const int blocks : {1, 8}) {
+        if (blocks > 1 && (!site.gpu.has_clusters() || team < 32 || threads == 128 || longest < team * 4))
+          continue;
+        shares.blocks = blocks;
+        all.push_back({fmt::format("lines {}/{}{}", team, threads, blocks > 1 ? " in clusters" : ""),
+                       [=] { return reduction(site, lines, shares); },
+                       [=](const Sizes& sizes) { return reduction_cost(site.gpu, lines, shares, sizes); },
+                       blocks == 1});
+      }
     }
   }
   return all;

@@ -50,7 +50,7 @@ std::optional<Tiling> fitted(Tiling t, const Product& p, const Gpu& gpu) {
   if (t.columns() > 8 && p.columns.upper_bound() <= t.columns() / 2) return std::nullopt;
   if (p.result.dtype != DType::F32 && t.tiles_down * t.tiles_across > (size_of(p.element) < 4 ? 2 : 8))
     return std::nullopt;
-  if (!on_tensor_cores(p) && t.tiles_down * t.tiles_across > 16) return std::nullopt;
+
   if (bytes <= std::max(t.depth_bytes, t.rows() + t.columns() > 192 ? 128 : 384)) {
     t.depth_bytes = static_cast<int>(round_up(std::max<std::int64_t>(bytes, 1), unit));
     t.stages = 1;
@@ -69,14 +69,6 @@ int piece_of_a(Site site, const Product& p) {
 }
 int piece_of_b(Site site, const Product& p) {
   return p.packable ? 16 : run_of(site.work, p.b, {p.depth, p.columns, p.batches});
-}
-
-void write_weights(Writer& writer, const Product& p) {
-  const std::int64_t depth = round_up(p.depth.value(), 8);
-  Packed packed = packing(p.b, (p.batches * p.columns).value(), p.taps, p.channels.value(), p.precision);
-  packed.request.padded_depth = depth;
-  writer.accessor("B", packed, p.element, plan::View::dense({p.batches, p.columns, depth}),
-                  {depth, p.columns, p.batches});
 }
 
 Recipe make(Site site, const Product& p, Tiling t) {
@@ -106,7 +98,7 @@ Recipe make(Site site, const Product& p, Tiling t) {
     writer.epilogue(site.job.step, {p.columns, p.batches * p.rows});
   }
   if (p.packable) {
-    write_weights(writer, p);
+    writer.weights("B", p);
   } else {
     writer.accessor("B", p.b, {p.depth, p.columns, p.batches});
   }
@@ -119,9 +111,11 @@ double cost(const Gpu& gpu, const Product& p, Tiling t, int piece_a, int piece_b
   const double blocks = std::ceil(estimate(t.blocks(p), sizes) / gpu.multiprocessors);
   const double resident = std::min(
       {blocks, std::floor(gpu.shared_bytes / (t.shared_bytes(p) + 1024.0) + 0.01), 512.0 / t.threads()});
-  const double rate = !on_tensor_cores(p) ? 100 : p.precision == Precision::TF32 ? 500 : 1300;
+  const double rate = !on_tensor_cores(p) ? 128 / (1.1 + 0.5 / t.tiles_down + 0.5 / t.tiles_across)
+                      : p.precision == Precision::TF32 ? 500
+                                                       : 1300;
   const double reads = t.threads() / 32.0 * (t.tiles_down * 16 + t.tiles_across * 8) * t.depth_bytes /
-                       t.warps_deep / (on_tensor_cores(p) ? 128 : 64);
+                       t.warps_deep / (on_tensor_cores(p) ? 128 : 48);
   const double math = std::max(t.rows() * t.columns() * depth / rate, reads);
   const auto loading = [&](int lines, int piece) {
     return lines * std::max(t.depth_bytes / 40.0, depth / piece / 8);
@@ -134,7 +128,7 @@ double cost(const Gpu& gpu, const Product& p, Tiling t, int piece_a, int piece_b
   const double waiting =
       std::ceil(blocks / std::max(resident, 1.0)) *
       (500 + steps * (100 + gathering + 600.0 / (streams ? std::max(t.stages - 1, 1) : 1)));
-  return kLaunchMicroseconds + (busy + waiting) / kCyclesPerMicrosecond;
+  return kLaunchMicroseconds + ((busy + waiting) * 1.3 - 1000) / kCyclesPerMicrosecond;
 }
 
 }  // namespace

@@ -3,8 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "cuda/generate/jobs.h"
-#include "cuda/generate/kernel.h"
+#include "cuda/generate/product.h"
 
 namespace tempra::cuda {
 
@@ -46,6 +45,8 @@ class Writer {
   /// The same for weights that are packed into `view`.
   void accessor(std::string_view name, const Packed& packed, DType type, const plan::View& view,
                 const Grid& grid);
+  /// The accessor of a product's packable weights, as rows of its whole depth.
+  void weights(std::string_view name, const Product& product);
   /// Defines Result, Extras, fetch_extras() and finish().
   void epilogue(const plan::Step& step, const Grid& grid);
   /// Defines what sliding.cuh needs, and the input's accessor, whose columns are channels.

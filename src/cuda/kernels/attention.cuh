@@ -22,12 +22,7 @@ TEMPRA_INLINE void load_tile(const Params& p, char* tile, Index first, Index row
   for (u32 i = threadIdx.x; i < kRows * kChunks; i += kThreads) {
     const Place at{Index(i % kChunks * 8), first + Index(i / kChunks), batch};
     const int valid = at.row < rows ? valid_columns<8>(at.column, kLength) : 0;
-    char* to = tile + i / kChunks * kPitch + i % kChunks * 16;
-    if constexpr (kCopiesAsync<A, Element>) {
-      copy_async<A>(p, to, at, valid > 0);
-    } else {
-      *reinterpret_cast<Vec<Element, 8>*>(to) = restored<Element>(fetch<A, 8>(p, at, valid));
-    }
+    copy_chunk<A, Element>(p, tile + i / kChunks * kPitch + i % kChunks * 16, at, valid);
   }
 }
 

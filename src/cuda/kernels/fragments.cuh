@@ -8,6 +8,13 @@ constexpr int kFragments = kTilesDown * 2 * (kTilesAcross * 2 / kRun);
 
 using Sums = Result[kTilesDown][kTilesAcross * 4];
 
+// Ordinary arithmetic can deal out rows and columns as it likes. With these two bits swapped, neighbouring lanes
+// share a row and lanes two apart a column, and shared memory serves both in half the cycles.
+TEMPRA_INLINE int fragment_lane() {
+  const int lane = threadIdx.x % 32;
+  return kTensorCores ? lane : lane & 0b11001 | (lane & 2) << 1 | (lane & 4) >> 1;
+}
+
 // Fragments that share their columns are neighbours, so that they share the loads of a bias.
 struct Fragment {
   int number;
@@ -16,8 +23,8 @@ struct Fragment {
   constexpr int tile() const { return number / 2 % kTilesDown; }
   constexpr int half() const { return number % 2; }
   // Within its 16-row tile, and within the warp's columns.
-  TEMPRA_INLINE int row() const { return half() * 8 + threadIdx.x % 32 / 4; }
-  TEMPRA_INLINE int column() const { return (group() * 4 + threadIdx.x % 4) * kRun; }
+  TEMPRA_INLINE int row() const { return half() * 8 + fragment_lane() / 4; }
+  TEMPRA_INLINE int column() const { return (group() * 4 + fragment_lane() % 4) * kRun; }
 
   TEMPRA_INLINE void read(const Sums& sums, Result (&values)[kRun]) const {
     TEMPRA_UNROLL for (int j = 0; j < kRun; ++j) values[j] = sums[tile()][(group() * kRun / 2 + j / 2) * 4 + half() * 2 + j % 2];
@@ -31,11 +38,11 @@ struct Target {
   bool exists;
 };
 
-// Runs the epilogue on kCount fragments, with the extras of kAhead of them in flight. Construct it before the
-// sums are ready. `locate` gives the Target of each.
-template <int kCount, class Locate>
+// Runs the epilogue on kCount fragments, with up to kBudget bytes of their extras in flight. Construct it before
+// the sums are ready. `locate` gives the Target of each.
+template <int kCount, int kBudget, class Locate>
 class Finisher {
-  static constexpr int kBudget = sizeof(Sums) > 256 ? 200 : 320;
+  
   static constexpr int kAhead = greater(1, lesser<int>(kCount, kBudget / sizeof(Extras<kRun>)));
 
  public:
@@ -65,7 +72,7 @@ class Finisher {
   Extras<kRun> extras_[kAhead];
 };
 
-template <int kCount, class Locate>
-TEMPRA_INLINE Finisher<kCount, Locate> start_epilogue(const Params& p, Locate locate) {
+template <int kCount, int kBudget = (sizeof(Sums) > 256 ? 200 : 320), class Locate>
+TEMPRA_INLINE Finisher<kCount, kBudget, Locate> start_epilogue(const Params& p, Locate locate) {
   return {p, locate};
 }

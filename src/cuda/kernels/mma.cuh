@@ -44,6 +44,25 @@ TEMPRA_INLINE void mma(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
 #endif
 }
 
+// Multiplies 32 bytes of depth. Rows of A are kPitchA apart within a tile, and its tiles are kTileA apart.
+template <class T, int kPitchA, int kTileA, int kPitchB, class Sum, int kDown, int kSums>
+TEMPRA_INLINE void multiply_tiles(const char* a, const char* b, Sum (&sums)[kDown][kSums]) {
+  constexpr int kAcross = kSums / 4;
+  const auto load = [](auto& registers, const char* row) {
+    load_matrices(registers, row);
+    // The instruction would drop the bits that TF32 lacks, not round them.
+    if constexpr (kSame<T, float>) {
+      TEMPRA_UNROLL for (u32& word : registers) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+    }
+  };
+  u32 left[kDown][4], right[kAcross == 1 ? 2 : 4];
+  TEMPRA_UNROLL for (int m = 0; m < kDown; ++m) load(left[m], a + m * kTileA + lane_offset_in_a(kPitchA));
+  TEMPRA_UNROLL for (int n = 0; n < kAcross; ++n) {
+    if (n % 2 == 0) load(right, b + n * 8 * kPitchB + lane_offset_in_b(kPitchB) % (kAcross * 8 * kPitchB));
+    TEMPRA_UNROLL for (int m = 0; m < kDown; ++m) mma<T>(sums[m] + 4 * n, left[m], right[n % 2 * 2], right[n % 2 * 2 + 1]);
+  }
+}
+
 // Whether 16 bytes of an accessor can go to shared memory as they are.
 template <class A, class T>
 constexpr bool kCopiesAsync = __CUDA_ARCH__ >= 800 && kSame<typename A::Stored, T> && A::kRun * sizeof(T) >= 16;
@@ -77,5 +96,16 @@ TEMPRA_INLINE Vec<To, V> restored(const Vec<From, V>& from) {
     return from;
   } else {
     return Vec<To, V>::from(from);
+  }
+}
+
+// Brings 16 bytes of Ts to shared memory, asynchronously if it can. Those from `valid` on are zero.
+template <class A, class T>
+TEMPRA_INLINE void copy_chunk(const Params& p, char* to, const Place& from, int valid) {
+  constexpr int kCount = 16 / sizeof(T);
+  if constexpr (kCopiesAsync<A, T>) {
+    copy_async<A>(p, to, from, valid > 0);
+  } else {
+    *reinterpret_cast<Vec<T, kCount>*>(to) = restored<T>(fetch<A, kCount>(p, from, valid));
   }
 }

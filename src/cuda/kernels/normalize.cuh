@@ -2,7 +2,7 @@
 // a thread keeps that many pieces of the line in registers, and memory is read once.
 #include "team.cuh"
 
-extern "C" __global__ void __launch_bounds__(kThreads) tempra_normalize(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER tempra_normalize(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   const Team team;
   await_inputs();

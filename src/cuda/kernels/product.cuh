@@ -114,35 +114,17 @@ class Loader {
   Line lines_[kEach];
 };
 
-// Multiplies 32 bytes of depth on the tensor cores.
-template <class T>
-TEMPRA_INLINE void multiply_tiles(const char* a, const char* b, T (&sums)[kTilesDown][kTilesAcross * 4]) {
-  const auto load = [](auto& registers, const char* row) {
-    load_matrices(registers, row);
-    // The instruction would drop the bits that TF32 lacks, not round them.
-    if constexpr (kSame<Element, float>) {
-      TEMPRA_UNROLL for (u32& word : registers) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
-    }
-  };
-  u32 left[kTilesDown][4], right[kTilesAcross == 1 ? 2 : 4];
-  TEMPRA_UNROLL for (int m = 0; m < kTilesDown; ++m) load(left[m], a + m * 16 * kPitch + lane_offset_in_a(kPitch));
-  TEMPRA_UNROLL for (int n = 0; n < kTilesAcross; ++n) {
-    if (n % 2 == 0) load(right, b + n * 8 * kPitch + lane_offset_in_b(kPitch) % (kTilesAcross * 8 * kPitch));
-    TEMPRA_UNROLL for (int m = 0; m < kTilesDown; ++m) mma<Element>(sums[m] + 4 * n, left[m], right[n % 2 * 2], right[n % 2 * 2 + 1]);
-  }
-}
-
-// The same in ordinary arithmetic, into the same registers.
+// What multiply_tiles() does, in ordinary arithmetic.
 template <class T>
 TEMPRA_INLINE void multiply_exactly(const char* a, const char* b, T (&sums)[kTilesDown][kTilesAcross * 4]) {
   using Chunk = Vec<Element, kChunk>;
   TEMPRA_UNROLL for (int byte = 0; byte < 32; byte += 16) {
     Chunk left[kTilesDown * 2];
     TEMPRA_UNROLL for (int m = 0; m < kTilesDown * 2; ++m) {
-      left[m] = *reinterpret_cast<const Chunk*>(a + (m * 8 + threadIdx.x % 32 / 4) * kPitch + byte);
+      left[m] = *reinterpret_cast<const Chunk*>(a + (m * 8 + fragment_lane() / 4) * kPitch + byte);
     }
     TEMPRA_UNROLL for (int n = 0; n < kTilesAcross * 2; ++n) {
-      const Chunk right = *reinterpret_cast<const Chunk*>(b + (n / 2 * 8 + threadIdx.x % 4 * 2 + n % 2) * kPitch + byte);
+      const Chunk right = *reinterpret_cast<const Chunk*>(b + (n / 2 * 8 + fragment_lane() % 4 * 2 + n % 2) * kPitch + byte);
       TEMPRA_UNROLL for (int k = 0; k < kChunk; ++k) {
         TEMPRA_UNROLL for (int m = 0; m < kTilesDown * 2; ++m) {
           T& sum = sums[m / 2][n / 2 * 4 + m % 2 * 2 + n % 2];
@@ -156,13 +138,13 @@ TEMPRA_INLINE void multiply_exactly(const char* a, const char* b, T (&sums)[kTil
 template <bool kOnTensorCores>
 TEMPRA_INLINE void multiply(const char* a, const char* b, Sums& sums) {
   if constexpr (kOnTensorCores) {
-    multiply_tiles(a, b, sums);
+    multiply_tiles<Element, kPitch, 16 * kPitch, kPitch>(a, b, sums);
   } else {
     multiply_exactly(a, b, sums);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) tempra_product(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(kThreads, sizeof(Sums) == 256 ? 512 / kThreads : 1) tempra_product(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
   begin_kernel(p.eager);
   const Index across = ceil_div(columns(p), kTileColumns), down = ceil_div(rows(p), kTileRows);
@@ -200,7 +182,25 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_product(const __gr
   constexpr int kTeamWarps = kWarpsDown * kWarpsAcross, kMine = ceil_div(kFragments, kWarpsDeep);
   const int warp = threadIdx.x / 32, team = kWarpsDeep == 1 ? 0 : warp / kTeamWarps;
   const int warp_row = warp % kWarpsDown * kTilesDown * 16, warp_column = warp % kTeamWarps / kWarpsDown * kTilesAcross * 8;
-  auto epilogue = start_epilogue<kMine>(p, [&](int i) {
+  Sums sums = {};
+  const auto accumulate = [&] {
+  for (int step = 0; step < steps; ++step) {
+    await_copies<kAhead - 1>();
+    __syncthreads();
+    if (kStages > 1 && step + kAhead < steps) fill_b(step + kAhead), fill_a(step + kAhead);
+    commit_copies();
+    const char* tile = stage(step) + team * (kDepthBytes / kWarpsDeep);
+#pragma unroll(kTensorCores ? 16 : 2)
+    for (int byte = 0; byte < kDepthBytes / kWarpsDeep; byte += 32) {
+      multiply<kTensorCores>(tile + warp_row * kPitch + byte, tile + (kTileRows + warp_column) * kPitch + byte, sums);
+    }
+  }
+  };
+
+  // Small tiles have the registers to load their extras meanwhile.
+  constexpr bool kSmall = sizeof(Sums) <= 128;
+  if (!kSmall) accumulate();
+  auto epilogue = start_epilogue<kMine, 160>(p, [&](int i) {
     const Fragment fragment{lesser(i * kWarpsDeep + team, kFragments - 1)};
     const Index row = first_row + warp_row + fragment.tile() * 16 + fragment.row(), column = first_column + warp_column + fragment.column();
     const Index inside = lesser(row, rows(p) - 1);
@@ -208,19 +208,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_product(const __gr
                   columns(p) % kTileColumns == 0 ? kRun : valid_columns<kRun>(column, columns(p)),
                   row < rows(p) && i * kWarpsDeep + team < kFragments};
   });
-
-  Sums sums = {};
-  for (int step = 0; step < steps; ++step) {
-    await_copies<kAhead - 1>();
-    __syncthreads();
-    if (kStages > 1 && step + kAhead < steps) fill_b(step + kAhead), fill_a(step + kAhead);
-    commit_copies();
-    const char* tile = stage(step) + team * (kDepthBytes / kWarpsDeep);
-#pragma unroll(kTensorCores ? 16 : 1)
-    for (int byte = 0; byte < kDepthBytes / kWarpsDeep; byte += 32) {
-      multiply<kTensorCores>(tile + warp_row * kPitch + byte, tile + (kTileRows + warp_column) * kPitch + byte, sums);
-    }
-  }
+  if (kSmall) accumulate();
 
   if constexpr (kWarpsDeep == 1) {
     epilogue.run(p, [&](int i, Result(&values)[kRun]) { Fragment{i}.read(sums, values); });

@@ -1,10 +1,13 @@
 // kTeam threads share one line of a reduction. With kAlongColumns the line runs along columns, and each member
 // takes V of its elements at a time. Otherwise it runs along rows, and each member works on V lines at once.
+// The team may go on through all kBlocks blocks of a cluster.
 #pragma once
+
+#include "cluster.cuh"
 
 constexpr int kTeams = kThreads / kTeam;
 constexpr int kLines = kAlongColumns ? 1 : V;
-constexpr int kTeamStep = kAlongColumns ? kTeam * V : kTeam;
+constexpr int kBlockStep = kAlongColumns ? kTeam * V : kTeam, kTeamStep = kBlockStep * kBlocks;
 
 struct Team {
   Index line;
@@ -12,8 +15,8 @@ struct Team {
 
   TEMPRA_INLINE Team() {
     const int team = kAlongColumns ? threadIdx.x / kTeam : threadIdx.x % kTeams;
-    line = (Index(blockIdx.x) * kTeams + team) * kLines;
-    first = kAlongColumns ? threadIdx.x % kTeam * V : threadIdx.x / kTeams;
+    line = (Index(blockIdx.x / kBlocks) * kTeams + team) * kLines;
+    first = blockIdx.x % kBlocks * kBlockStep + (kAlongColumns ? threadIdx.x % kTeam * V : threadIdx.x / kTeams);
   }
 
   TEMPRA_INLINE Place place(Index along) const { return kAlongColumns ? Place{along, line} : Place{line, along}; }
@@ -43,6 +46,20 @@ struct Team {
       TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) {
         values[j] = partial[first_warp][j][slot];
         for (int other = 1; other < kSpan / 32; ++other) values[j] = combine(values[j], partial[first_warp + other][j][slot]);
+      }
+    }
+    if constexpr (kBlocks > 1) {
+      __shared__ T of_block[kBlocks][kLines][kTeams];
+      const int team = kAlongColumns ? threadIdx.x / kTeam : threadIdx.x % kTeams;
+      const int member = kAlongColumns ? threadIdx.x % kTeam : threadIdx.x / kTeams;
+      sync_cluster();
+      if (member < kBlocks) {
+        TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) *in_block(&of_block[blockIdx.x % kBlocks][j][team], member) = values[j];
+      }
+      sync_cluster();
+      TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) {
+        values[j] = of_block[0][j][team];
+        TEMPRA_UNROLL for (int other = 1; other < kBlocks; ++other) values[j] = combine(values[j], of_block[other][j][team]);
       }
     }
   }
