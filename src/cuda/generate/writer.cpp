@@ -192,7 +192,7 @@ void Writer::epilogue(const plan::Step& step, const Grid& grid) {
       "{{\n  return {{{}}};\n}}\n"
       "template <int N> TEMPRA_INLINE void finish(const Params& p, const Place& at, const Result "
       "(&result)[N], "
-      "const Extras<N>& extras, int valid) {{\n{}  TEMPRA_UNROLL for (int j = 0; j < N; ++j) {{\n{}  "
+      "const Extras<N>& extras, int valid) {{\n{}  FOR_UNROLLED (int j = 0; j < N; ++j) {{\n{}  "
       "}}\n{}}}\n",
       fields, fetches, declarations, statements_for(expr, inputs, outputs, quick), stores);
 }

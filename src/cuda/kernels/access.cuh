@@ -11,7 +11,8 @@ struct Place {
   Index column, row, batch;
   Index shift;  // added to the offset
 
-  // Not an aggregate: in a conditional expression, NVRTC 13.0 leaves an aggregate's omitted members undefined.
+  // Not an aggregate: in a conditional expression, NVRTC 13.0 leaves an aggregate's omitted members
+  // undefined.
   TEMPRA_INLINE Place(Index column = 0, Index row = 0, Index batch = 0, Index shift = 0)
       : column(column), row(row), batch(batch), shift(shift) {}
 };
@@ -22,7 +23,9 @@ TEMPRA_INLINE Index offset_of(const Params& p, const Place& at, int j = 0) {
 }
 
 template <int kBytes>
-using Word = Choose<kBytes == 16, uint4, Choose<kBytes == 8, uint2, Choose<kBytes == 4, u32, Choose<kBytes == 2, unsigned short, unsigned char>>>>;
+using Word = Choose<
+    kBytes == 16, uint4,
+    Choose<kBytes == 8, uint2, Choose<kBytes == 4, u32, Choose<kBytes == 2, unsigned short, unsigned char>>>>;
 
 template <class A, class W>
 TEMPRA_INLINE W read_word(const Params& p, Index offset) {
@@ -46,14 +49,14 @@ TEMPRA_INLINE Vec<typename A::Stored, V> fetch(const Params& p, const Place& at,
   using T = typename A::Stored;
   constexpr int kRun = lesser(A::kRun, V), kRepeat = lesser(A::kRepeat, V);
   Vec<T, V> result{};
-  TEMPRA_UNROLL for (int j = 0; j < V; j += greater(kRun, kRepeat)) {
+  FOR_UNROLLED (int j = 0; j < V; j += greater(kRun, kRepeat)) {
     if (j >= valid) continue;
     if constexpr (kRun > 1) {
       using W = Word<sizeof(T) * kRun>;
       reinterpret_cast<W*>(&result)[j / kRun] = read_word<A, W>(p, offset_of<A>(p, at, j));
     } else {
       const T element = read_one<A>(p, offset_of<A>(p, at, j));
-      TEMPRA_UNROLL for (int k = 0; k < kRepeat; ++k) result.put(j + k, element);
+      FOR_UNROLLED (int k = 0; k < kRepeat; ++k) result.put(j + k, element);
     }
   }
   return result;
@@ -65,11 +68,12 @@ TEMPRA_INLINE Wide<typename A::Stored> load(const Params& p, const Place& at) {
 }
 
 template <class A, int V>
-TEMPRA_INLINE void store(const Params& p, const Place& at, const Wide<typename A::Stored> (&values)[V], int valid = V) {
+TEMPRA_INLINE void store(const Params& p, const Place& at, const Wide<typename A::Stored> (&values)[V],
+                         int valid = V) {
   using T = typename A::Stored;
   constexpr int kRun = lesser(A::kRun, V);
   using W = Word<sizeof(T) * kRun>;
-  TEMPRA_UNROLL for (int j = 0; j < V; j += kRun) {
+  FOR_UNROLLED (int j = 0; j < V; j += kRun) {
     const auto piece = Vec<T, kRun>::from(values + j);
     if (j < valid) *reinterpret_cast<W*>(A::base(p) + offset_of<A>(p, at, j)) = bit_cast<W>(piece);
   }

@@ -1,5 +1,6 @@
-// Attention without the matrix of scores in memory. A warp takes 16 queries and goes through keys kKeys at a time,
-// with a running maximum and sum; kShares warps divide the keys among them. Scores and softmax are in fp32.
+// Attention without the matrix of scores in memory. A warp takes 16 queries and goes through keys kKeys at a
+// time, with a running maximum and sum; kShares warps divide the keys among them. Scores and softmax are in
+// fp32.
 #include "mma.cuh"
 
 constexpr int kKeySlices = ceil_div(kKeyLength, 16), kValueTiles = ceil_div(kValueLength, 16) * 2;
@@ -12,7 +13,8 @@ struct alignas(16) Partial {
   float sums[kValueTiles * 8];
   float highest, total, padding[6];
 };
-static_assert(kQueries * kKeyPitch + kStages * kStageBytes <= kSharedBytes && kShares * kQueries * sizeof(Partial) <= kSharedBytes);
+static_assert(kQueries * kKeyPitch + kStages * kStageBytes <= kSharedBytes &&
+              kShares * kQueries * sizeof(Partial) <= kSharedBytes);
 
 // kRows rows from `first` on, padded with zeros below and to the right.
 template <class A, int kRows, int kLength, int kPitch>
@@ -39,16 +41,16 @@ struct Running {
 
   // Turns scores into weights, and rescales what came before.
   TEMPRA_INLINE void absorb(float (&scores)[kKeys / 8][4]) {
-    TEMPRA_UNROLL for (int half = 0; half < 2; ++half) {
+    FOR_UNROLLED (int half = 0; half < 2; ++half) {
       float top = highest[half];
-      TEMPRA_UNROLL for (auto& tile : scores) top = fmaxf(top, fmaxf(tile[2 * half], tile[2 * half + 1]));
+      FOR_UNROLLED (auto& tile : scores) top = fmaxf(top, fmaxf(tile[2 * half], tile[2 * half + 1]));
       top = across_quad(top, Max{});
       const float base = top == lowest<float>() ? 0 : top, decay = quick::exp(highest[half] - base);
       highest[half] = top;
       total[half] *= decay;
-      TEMPRA_UNROLL for (int e = 2 * half; e < 2 * half + 2; ++e) {
-        TEMPRA_UNROLL for (auto& tile : sums) tile[e] *= decay;
-        TEMPRA_UNROLL for (auto& tile : scores) total[half] += tile[e] = quick::exp(tile[e] - base);
+      FOR_UNROLLED (int e = 2 * half; e < 2 * half + 2; ++e) {
+        FOR_UNROLLED (auto& tile : sums) tile[e] *= decay;
+        FOR_UNROLLED (auto& tile : scores) total[half] += tile[e] = quick::exp(tile[e] - base);
       }
     }
   }
@@ -63,15 +65,16 @@ TEMPRA_INLINE void finish_queries(const Params& p, const Partial* partials, Inde
     const int valid = first_query + row < queries(p) ? valid_columns<8>(column, kValueLength) : 0;
     const auto extras = fetch_extras<8>(p, at, valid);
     float highest = lowest<float>(), total = 0, values[8] = {};
-    TEMPRA_UNROLL for (int share = 0; share < kShares; ++share) highest = fmaxf(highest, partials[share * kQueries + row].highest);
-    TEMPRA_UNROLL for (int share = 0; share < kShares; ++share) {
+    FOR_UNROLLED (int share = 0; share < kShares; ++share)
+      highest = fmaxf(highest, partials[share * kQueries + row].highest);
+    FOR_UNROLLED (int share = 0; share < kShares; ++share) {
       const Partial& partial = partials[share * kQueries + row];
       const auto sums = reinterpret_cast<const Vec<float, 8>&>(partial.sums[column]);
       const float weight = kShares == 1 ? 1 : quick::exp(partial.highest - highest);
       total += weight * partial.total;
-      TEMPRA_UNROLL for (int j = 0; j < 8; ++j) values[j] += weight * sums[j];
+      FOR_UNROLLED (int j = 0; j < 8; ++j) values[j] += weight * sums[j];
     }
-    TEMPRA_UNROLL for (float& value : values) value = keys(p) == 0 ? 0 : value * quick::reciprocal(total);
+    FOR_UNROLLED (float& value : values) value = keys(p) == 0 ? 0 : value * quick::reciprocal(total);
     finish(p, at, values, extras, valid);
   }
 }
@@ -79,15 +82,20 @@ TEMPRA_INLINE void finish_queries(const Params& p, const Partial* partials, Inde
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
   begin_kernel(p.eager);
-  const Index down = ceil_div(queries(p), kQueries), batch = quotient(blockIdx.x, down), first_query = modulo(blockIdx.x, down) * kQueries;
+  const Index down = ceil_div(queries(p), kQueries), batch = quotient(blockIdx.x, down),
+              first_query = modulo(blockIdx.x, down) * kQueries;
   const int steps = int(ceil_div(keys(p), kStageKeys)), pair = threadIdx.x % 4 * 2;
   const int warp = threadIdx.x / 32 / kShares, share = threadIdx.x / 32 % kShares;
   const Index query = first_query + warp * 16 + threadIdx.x % 32 / 4;
-  const auto stage = [&](int step) { return shared + kQueries * kKeyPitch + u32(step) % kStages * kStageBytes; };
+  const auto stage = [&](int step) {
+    return shared + kQueries * kKeyPitch + u32(step) % kStages * kStageBytes;
+  };
   const auto request = [&](int step) {
     if (step < steps) {
-      load_tile<Keys, kStageKeys, kKeyLength, kKeyPitch>(p, stage(step), Index(step) * kStageKeys, keys(p), batch);
-      load_tile<Values, kStageKeys, kValueLength, kValuePitch>(p, stage(step) + kStageKeys * kKeyPitch, Index(step) * kStageKeys, keys(p), batch);
+      load_tile<Keys, kStageKeys, kKeyLength, kKeyPitch>(p, stage(step), Index(step) * kStageKeys, keys(p),
+                                                         batch);
+      load_tile<Values, kStageKeys, kValueLength, kValuePitch>(p, stage(step) + kStageKeys * kKeyPitch,
+                                                               Index(step) * kStageKeys, keys(p), batch);
     }
     commit_copies();
   };
@@ -101,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
     const char* key_tile = stage(step) + share * kKeys * kKeyPitch;
     const char* value_tile = stage(step) + kStageKeys * kKeyPitch + share * kKeys * kValuePitch;
     Vec<Bias::Stored, 2> bias[kKeys / 8][2];
-    TEMPRA_UNROLL for (int i = 0; kBiased && i < kKeys / 4; ++i) {
+    FOR_UNROLLED (int i = 0; kBiased && i < kKeys / 4; ++i) {
       const Place at{first_key + i / 2 * 8, lesser(query + i % 2 * 8, queries(p) - 1), batch};
       bias[i / 2][i % 2] = fetch<Bias, 2>(p, at, valid_columns<2>(at.column, keys(p)));
     }
@@ -110,22 +118,23 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
 
     float scores[kKeys / 8][4] = {};
     u32 a[4], b[4];
-    TEMPRA_UNROLL for (int k = 0; k < kKeySlices; ++k) {
+    FOR_UNROLLED (int k = 0; k < kKeySlices; ++k) {
       load_matrices(a, shared + warp * 16 * kKeyPitch + k * 32 + lane_offset_in_a(kKeyPitch));
-      TEMPRA_UNROLL for (int n = 0; n < kKeys / 8; n += 2) {
+      FOR_UNROLLED (int n = 0; n < kKeys / 8; n += 2) {
         load_matrices(b, key_tile + n * 8 * kKeyPitch + k * 32 + lane_offset_in_b(kKeyPitch));
         mma<Element>(scores[n], a, b[0], b[1]), mma<Element>(scores[n + 1], a, b[2], b[3]);
       }
     }
-    TEMPRA_UNROLL for (int i = 0; i < kKeys / 2; ++i) {
+    FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) {
       float& score = scores[i / 4][i % 4];
       score = kBiased ? score * scale() + bias[i / 4][i % 4 / 2][i % 2] : score * scale();
       if (keys(p) % kStageKeys != 0 && first_key + i / 4 * 8 + i % 2 >= keys(p)) score = lowest<float>();
     }
     running.absorb(scores);
-    TEMPRA_UNROLL for (int k = 0; k < kKeys / 16; ++k) {
-      TEMPRA_UNROLL for (int i = 0; i < 4; ++i) a[i] = narrow_pair<Element>(scores[2 * k + i / 2][i % 2 * 2], scores[2 * k + i / 2][i % 2 * 2 + 1]);
-      TEMPRA_UNROLL for (int n = 0; n < kValueTiles; n += 2) {
+    FOR_UNROLLED (int k = 0; k < kKeys / 16; ++k) {
+      FOR_UNROLLED (int i = 0; i < 4; ++i)
+        a[i] = narrow_pair<Element>(scores[2 * k + i / 2][i % 2 * 2], scores[2 * k + i / 2][i % 2 * 2 + 1]);
+      FOR_UNROLLED (int n = 0; n < kValueTiles; n += 2) {
         load_matrices<true>(b, value_tile + k * 16 * kValuePitch + n * 16 + lane_offset_in_a(kValuePitch));
         mma<Element>(running.sums[n], a, b[0], b[1]), mma<Element>(running.sums[n + 1], a, b[2], b[3]);
       }
@@ -137,12 +146,13 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
   auto* partials = reinterpret_cast<Partial*>(shared);
   await_copies<0>();
   __syncthreads();
-  TEMPRA_UNROLL for (int half = 0; half < 2; ++half) {
+  FOR_UNROLLED (int half = 0; half < 2; ++half) {
     Partial& partial = partials[share * kQueries + int(query - first_query) + half * 8];
     const float total = across_quad(running.total[half], Sum{});
     if (pair == 0) partial.highest = running.highest[half], partial.total = total;
-    TEMPRA_UNROLL for (int n = 0; n < kValueTiles; ++n) {
-      reinterpret_cast<float2&>(partial.sums[n * 8 + pair]) = {running.sums[n][2 * half], running.sums[n][2 * half + 1]};
+    FOR_UNROLLED (int n = 0; n < kValueTiles; ++n) {
+      reinterpret_cast<float2&>(partial.sums[n * 8 + pair]) = {running.sums[n][2 * half],
+                                                               running.sums[n][2 * half + 1]};
     }
   }
   __syncthreads();

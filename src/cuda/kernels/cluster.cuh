@@ -1,7 +1,9 @@
 // Blocks of a cluster write each other's shared memory (sm_90 and later).
 #pragma once
 
-TEMPRA_INLINE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+TEMPRA_INLINE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
 
 // Where a shared address of this block lies in another block of the cluster.
 TEMPRA_INLINE u32 in_block(u32 address, int rank) {

@@ -7,7 +7,7 @@ TEMPRA_INLINE Element scan_block(Element value, Element& total) {
   __shared__ Element warps[kThreads / 32];
   const Combine combine;
   Element before = Combine::identity<Element>();
-  TEMPRA_UNROLL for (int mask = 1; mask < 32; mask *= 2) {
+  FOR_UNROLLED (int mask = 1; mask < 32; mask *= 2) {
     const Element other = shuffle_xor(value, mask);
     if (threadIdx.x & mask) before = combine(other, before);
     value = combine(value, other);
@@ -35,9 +35,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_cumulate(const __g
     const int valid = valid_columns<kEach>(at.column, length(p));
     const auto x = fetch<In, kEach>(p, at, valid);
     Element running[kEach], total = Combine::identity<Element>();
-    TEMPRA_UNROLL for (int j = 0; j < kEach; ++j) running[j] = total = j < valid ? combine(total, x[j]) : total;
+    FOR_UNROLLED (int j = 0; j < kEach; ++j) running[j] = total = j < valid ? combine(total, x[j]) : total;
     const Element before = kTeam > 1 ? combine(carry, scan_block(total, total)) : carry;
-    TEMPRA_UNROLL for (Element& value : running) value = combine(before, value);
+    FOR_UNROLLED (Element& value : running) value = combine(before, value);
     store<Out>(p, at, running, valid);
     carry = combine(carry, total);
   }

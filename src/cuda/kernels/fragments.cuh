@@ -1,6 +1,6 @@
-// The sums of a warp's tile, kTilesDown times 16 rows by kTilesAcross times 8 columns, as mma and wgmma both leave
-// them. A thread has two of each eight columns. Weights are permuted so that those become kRun neighbouring
-// outputs, which lets the epilogue load and store whole vectors straight from registers.
+// The sums of a warp's tile, kTilesDown times 16 rows by kTilesAcross times 8 columns, as mma and wgmma both
+// leave them. A thread has two of each eight columns. Weights are permuted so that those become kRun
+// neighbouring outputs, which lets the epilogue load and store whole vectors straight from registers.
 #pragma once
 
 constexpr int kRun = kTilesAcross % 4 == 0 ? 8 : kTilesAcross % 2 == 0 ? 4 : 2;
@@ -8,8 +8,8 @@ constexpr int kFragments = kTilesDown * 2 * (kTilesAcross * 2 / kRun);
 
 using Sums = Result[kTilesDown][kTilesAcross * 4];
 
-// Ordinary arithmetic can deal out rows and columns as it likes. With these two bits swapped, neighbouring lanes
-// share a row and lanes two apart a column, and shared memory serves both in half the cycles.
+// Ordinary arithmetic can deal out rows and columns as it likes. With these two bits swapped, neighbouring
+// lanes share a row and lanes two apart a column, and shared memory serves both in half the cycles.
 TEMPRA_INLINE int fragment_lane() {
   const int lane = threadIdx.x % 32;
   return kTensorCores ? lane : lane & 0b11001 | (lane & 2) << 1 | (lane & 4) >> 1;
@@ -27,7 +27,8 @@ struct Fragment {
   TEMPRA_INLINE int column() const { return (group() * 4 + fragment_lane() % 4) * kRun; }
 
   TEMPRA_INLINE void read(const Sums& sums, Result (&values)[kRun]) const {
-    TEMPRA_UNROLL for (int j = 0; j < kRun; ++j) values[j] = sums[tile()][(group() * kRun / 2 + j / 2) * 4 + half() * 2 + j % 2];
+    FOR_UNROLLED (int j = 0; j < kRun; ++j)
+      values[j] = sums[tile()][(group() * kRun / 2 + j / 2) * 4 + half() * 2 + j % 2];
   }
 };
 
@@ -38,21 +39,20 @@ struct Target {
   bool exists;
 };
 
-// Runs the epilogue on kCount fragments, with up to kBudget bytes of their extras in flight. Construct it before
-// the sums are ready. `locate` gives the Target of each.
+// Runs the epilogue on kCount fragments, with up to kBudget bytes of their extras in flight. Construct it
+// before the sums are ready. `locate` gives the Target of each.
 template <int kCount, int kBudget, class Locate>
 class Finisher {
-  
   static constexpr int kAhead = greater(1, lesser<int>(kCount, kBudget / sizeof(Extras<kRun>)));
 
  public:
   TEMPRA_INLINE Finisher(const Params& p, Locate locate) : locate_(locate) {
-    TEMPRA_UNROLL for (int i = 0; i < kAhead; ++i) request(p, i);
+    FOR_UNROLLED (int i = 0; i < kAhead; ++i) request(p, i);
   }
 
   template <class Read>
   TEMPRA_INLINE void run(const Params& p, Read read) {
-    TEMPRA_UNROLL for (int i = 0; i < kCount; ++i) {
+    FOR_UNROLLED (int i = 0; i < kCount; ++i) {
       const Target target = locate_(i);
       const Extras<kRun> extras = extras_[i % kAhead];
       if (i + kAhead < kCount) request(p, i + kAhead);

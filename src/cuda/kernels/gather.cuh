@@ -9,6 +9,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_gather(const __gri
   const bool found = p.fault.resolve(index, length(p));
   const auto data = fetch<Data, V>(p, {at.column, 0, 0, Index(index) * pitch(p)}, found ? V : 0);
   Result values[V];
-  TEMPRA_UNROLL for (int j = 0; j < V; ++j) values[j] = data[j];
+  FOR_UNROLLED (int j = 0; j < V; ++j) values[j] = data[j];
   finish(p, at, values, extras, V);
 }

@@ -15,35 +15,53 @@ struct Barrier {
   TEMPRA_INLINE void init(int arrivals) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
   }
-  TEMPRA_INLINE void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+  TEMPRA_INLINE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
   TEMPRA_INLINE void arrive_in(int rank) const {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, rank)) : "memory");
   }
   TEMPRA_INLINE void arrive_expecting(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
   }
   // Waits for the end of the phase with this parity.
   TEMPRA_INLINE void await(u32 parity) const {
-    asm volatile("{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again;}" ::"r"(address), "r"(parity) : "memory");
+    asm volatile(
+        "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra "
+        "again;}" ::"r"(address),
+        "r"(parity)
+        : "memory");
   }
 };
 
 TEMPRA_INLINE void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
-TEMPRA_INLINE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+TEMPRA_INLINE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
 
 TEMPRA_INLINE void copy_bytes(u32 to, const char* from, int bytes, Barrier done) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to), "l"(from), "r"(bytes), "r"(done.address) : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(done.address)
+      : "memory");
 }
 
 // To the same place in both blocks of a cluster of two.
 TEMPRA_INLINE void copy_bytes_to_pair(u32 to, const char* from, int bytes, Barrier done) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(to),
-               "l"(from), "r"(bytes), "r"(done.address), "h"(short(3)) : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, "
+      "[%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(done.address), "h"(short(3))
+      : "memory");
 }
 
 TEMPRA_INLINE void copy_rows(u32 to, const TensorMap& map, int column, int row, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];" ::"r"(to), "l"(&map),
-               "r"(done.address), "r"(column), "r"(row) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], "
+      "[%2];" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(column), "r"(row)
+      : "memory");
 }
 
 struct Pixel {
@@ -51,18 +69,26 @@ struct Pixel {
 };
 
 TEMPRA_INLINE void copy_patch(u32 to, const TensorMap& map, int channel, Pixel at, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to), "l"(&map),
-               "r"(done.address), "r"(channel), "r"(at.x), "r"(at.y), "r"(at.image) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, "
+      "%6}], [%2];" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(channel), "r"(at.x), "r"(at.y), "r"(at.image)
+      : "memory");
 }
 
 // One tap of consecutive windows, from the one whose corner is `at` on.
-TEMPRA_INLINE void copy_tap(u32 to, const TensorMap& map, int channel, Pixel at, int dx, int dy, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
-               "l"(&map), "r"(done.address), "r"(channel), "r"(at.x), "r"(at.y), "r"(at.image), "h"(short(dx)), "h"(short(dy)) : "memory");
+TEMPRA_INLINE void copy_tap(u32 to, const TensorMap& map, int channel, Pixel at, int dx, int dy,
+                            Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, "
+      "%4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(channel), "r"(at.x), "r"(at.y), "r"(at.image), "h"(short(dx)),
+      "h"(short(dy))
+      : "memory");
 }
 
-// An operand whose groups of 8 rows lie `group_bytes` apart. The swizzle follows the address, so it may start at
-// any row.
+// An operand whose groups of 8 rows lie `group_bytes` apart. The swizzle follows the address, so it may start
+// at any row.
 TEMPRA_INLINE u64 describe(u32 address, u32 group_bytes = 8 * kRowBytes) {
   return (address & 0x3FFFF) >> 4 | 1ULL << 16 | u64(group_bytes >> 4) << 32 | 1ULL << 62;
 }
@@ -78,8 +104,8 @@ TEMPRA_INLINE void await_products() {
 
 // Keeps the compiler from using the sums before the wait that precedes this.
 TEMPRA_INLINE void settle(Sums& sums) {
-  TEMPRA_UNROLL for (auto& tile : sums) {
-    TEMPRA_UNROLL for (float& sum : tile) asm volatile("" : "+f"(sum)::"memory");
+  FOR_UNROLLED (auto& tile : sums) {
+    FOR_UNROLLED (float& sum : tile) asm volatile("" : "+f"(sum)::"memory");
   }
 }
 

@@ -1,16 +1,19 @@
-// Conv and MatMul with packed weights as an implicit product on Hopper. One warp feeds a ring of stages by TMA.
-// A team of kGroups warpgroups multiplies a tile; two teams take turns, so that one's epilogue hides behind the
-// other's products. The depth is that of the Term First and then, if it has any blocks, of Second.
+// Conv and MatMul with packed weights as an implicit product on Hopper. One warp feeds a ring of stages by
+// TMA. A team of kGroups warpgroups multiplies a tile; two teams take turns, so that one's epilogue hides
+// behind the other's products. The depth is that of the Term First and then, if it has any blocks, of Second.
 // A cluster either splits the depth kSplit ways, or is a pair of tiles that share their loads of weights.
 #include "hopper.cuh"
 
-constexpr int kTileRows = kGroups * kTilesDown * 64, kTeamWarps = kGroups * 4, kMathWarps = kTeams * kTeamWarps;
+constexpr int kTileRows = kGroups * kTilesDown * 64, kTeamWarps = kGroups * 4,
+              kMathWarps = kTeams * kTeamWarps;
 constexpr int kInputBytes = kTileRows * kRowBytes, kStageBytes = kInputBytes + kWeightBytes;
 constexpr int kBlocks = First::kBlocks + Second::kBlocks, kAcross = ceil_div(kColumns, kTileColumns);
 constexpr int kCluster = kSplit * kPair;
 // When the depth is split, one warp's fragment is a parcel, and the parcels are dealt out among the blocks.
-constexpr int kParcels = kFragments * kTeamWarps, kParcelBytes = 32 * kRun * 4, kOwnParcels = ceil_div(kParcels, kSplit);
-constexpr int kParcelsAt = kStages * kStageBytes, kBarriersAt = kParcelsAt + (kSplit > 1 ? kOwnParcels * kSplit * kParcelBytes : 0);
+constexpr int kParcels = kFragments * kTeamWarps, kParcelBytes = 32 * kRun * 4,
+              kOwnParcels = ceil_div(kParcels, kSplit);
+constexpr int kParcelsAt = kStages * kStageBytes,
+              kBarriersAt = kParcelsAt + (kSplit > 1 ? kOwnParcels * kSplit * kParcelBytes : 0);
 static_assert(kBarriersAt + (2 * kStages + 3) * 8 <= kSharedBytes && (kSplit == 1 || kTeams * kPair == 1));
 
 struct Block {
@@ -22,7 +25,9 @@ struct Block {
   TEMPRA_INLINE Barrier empty() const { return full()[kStages]; }
   TEMPRA_INLINE Barrier turn() const { return full()[2 * kStages]; }
   TEMPRA_INLINE Barrier delivered() const { return full()[2 * kStages + 2]; }
-  TEMPRA_INLINE int row_of(int tile) const { return (u32(tile) / kAcross * kPair + rank % kPair) * kTileRows; }
+  TEMPRA_INLINE int row_of(int tile) const {
+    return (u32(tile) / kAcross * kPair + rank % kPair) * kTileRows;
+  }
   TEMPRA_INLINE int column_of(int tile) const { return u32(tile) % kAcross * kTileColumns; }
 };
 
@@ -40,15 +45,19 @@ struct Slot {
 template <class Term>
 TEMPRA_INLINE Pixel corner_of(const Params& p, u32 row) {
   const u32 width = Term::width(p), height = Term::height(p);
-  return {int(row % width) * Term::kStrideX - Term::kPadX, int(row / width % height) * Term::kStrideY - Term::kPadY, int(row / width / height)};
+  return {int(row % width) * Term::kStrideX - Term::kPadX,
+          int(row / width % height) * Term::kStrideY - Term::kPadY, int(row / width / height)};
 }
 
 template <class Term>
-TEMPRA_INLINE void load_input(const Params& p, u32 to, u32 block, int row, int column, Pixel corner, Barrier done) {
+TEMPRA_INLINE void load_input(const Params& p, u32 to, u32 block, int row, int column, Pixel corner,
+                              Barrier done) {
   const u32 tap = block / Term::kBlocksPerTap;
-  const int channel = column / Term::kGroupColumns * Term::kGroupChannels + block % Term::kBlocksPerTap * kRowElements;
+  const int channel =
+      column / Term::kGroupColumns * Term::kGroupChannels + block % Term::kBlocksPerTap * kRowElements;
   if constexpr (Term::kSlides) {
-    copy_tap(to, Term::map(p), channel, corner, tap % Term::kTapsX * Term::kDilationX, tap / Term::kTapsX * Term::kDilationY, done);
+    copy_tap(to, Term::map(p), channel, corner, tap % Term::kTapsX * Term::kDilationX,
+             tap / Term::kTapsX * Term::kDilationY, done);
   } else {
     copy_rows(to, Term::map(p), channel, row, done);
   }
@@ -56,7 +65,8 @@ TEMPRA_INLINE void load_input(const Params& p, u32 to, u32 block, int row, int c
 
 TEMPRA_INLINE void load_weights(const Params& p, const Block& block, int stage, int step, int column) {
   const bool first = Second::kBlocks == 0 || step < First::kBlocks;
-  const char* from = (first ? First::weights(p) : Second::weights(p)) + (i64(first ? step : step - First::kBlocks) * kPaddedColumns + column) * kRowBytes;
+  const char* from = (first ? First::weights(p) : Second::weights(p)) +
+                     (i64(first ? step : step - First::kBlocks) * kPaddedColumns + column) * kRowBytes;
   const u32 to = block.shared + stage * kStageBytes + kInputBytes;
   block.full()[stage].arrive_expecting(kStageBytes);
   if (kPair == 1) {
@@ -69,7 +79,8 @@ TEMPRA_INLINE void load_weights(const Params& p, const Block& block, int stage, 
 
 TEMPRA_INLINE void produce(const Params& p, const Block& block) {
   const int early = lesser(block.steps, kStages);
-  for (int step = 0; step < early; ++step) load_weights(p, block, step, block.first_step + step, block.column_of(block.first_tile));
+  for (int step = 0; step < early; ++step)
+    load_weights(p, block, step, block.first_step + step, block.column_of(block.first_tile));
   Slot slot(0);
   for (int tile = block.first_tile; tile < block.tiles; tile += block.tile_stride) {
     const int row = block.row_of(tile), column = block.column_of(tile);
@@ -101,7 +112,8 @@ TEMPRA_INLINE void multiply(const Block& block, int count, int warp, Sums& sums)
     if (kPair == 1 && lane == 0 && (kPersistent || block.steps > kStages)) block.empty()[stage].arrive();
   };
   if (kTeams > 1 && count > 0) block.turn()[team].await((count - 1) / 2 & 1);
-  const u64 input = describe(block.shared + warp / 4 * kTilesDown * 64 * kRowBytes), weights = describe(block.shared + kInputBytes);
+  const u64 input = describe(block.shared + warp / 4 * kTilesDown * 64 * kRowBytes),
+            weights = describe(block.shared + kInputBytes);
   Slot slot(count * block.steps);
   int previous = 0;
 #pragma unroll 1
@@ -109,8 +121,9 @@ TEMPRA_INLINE void multiply(const Block& block, int count, int warp, Sums& sums)
     const u64 a = moved(input, slot.stage * kStageBytes), b = moved(weights, slot.stage * kStageBytes);
     block.full()[slot.stage].await(slot.parity);
     begin_products();
-    TEMPRA_UNROLL for (int k = 0; k < kSlices; ++k) {
-      TEMPRA_UNROLL for (int m = 0; m < kTilesDown; ++m) wgmma(sums[m], moved(a, m * 64 * kRowBytes + 32 * k), moved(b, 32 * k), step > 0 || k > 0);
+    FOR_UNROLLED (int k = 0; k < kSlices; ++k) {
+      FOR_UNROLLED (int m = 0; m < kTilesDown; ++m)
+        wgmma(sums[m], moved(a, m * 64 * kRowBytes + 32 * k), moved(b, 32 * k), step > 0 || k > 0);
     }
     commit_products();
     await_products<1>();
@@ -125,23 +138,32 @@ TEMPRA_INLINE void multiply(const Block& block, int count, int warp, Sums& sums)
 
 // Sends each fragment to the block that finishes it.
 TEMPRA_INLINE void deliver(const Block& block, int warp, const Sums& sums) {
-  TEMPRA_UNROLL for (int f = 0; f < kFragments; ++f) {
+  FOR_UNROLLED (int f = 0; f < kFragments; ++f) {
     const u32 parcel = f * kTeamWarps + warp, owner = parcel % kSplit;
-    const u32 to = in_block(block.shared + kParcelsAt + (parcel / kSplit * kSplit + block.rank) * kParcelBytes + threadIdx.x % 32 * 16, owner);
+    const u32 to =
+        in_block(block.shared + kParcelsAt + (parcel / kSplit * kSplit + block.rank) * kParcelBytes +
+                     threadIdx.x % 32 * 16,
+                 owner);
     float values[kRun];
     Fragment{f}.read(sums, values);
-    TEMPRA_UNROLL for (int j = 0; j + 3 < kRun; j += 4) {
-      asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to + j * 128), "f"(values[j]),
-                   "f"(values[j + 1]), "f"(values[j + 2]), "f"(values[j + 3]), "r"(in_block(block.delivered().address, owner)) : "memory");
+    FOR_UNROLLED (int j = 0; j + 3 < kRun; j += 4) {
+      asm volatile(
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::
+              "r"(to + j * 128),
+          "f"(values[j]), "f"(values[j + 1]), "f"(values[j + 2]), "f"(values[j + 3]),
+          "r"(in_block(block.delivered().address, owner))
+          : "memory");
     }
   }
 }
 
 TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shared, int team, int warp) {
   await_inputs();
-  for (int count = team, tile = block.first_tile + team * block.tile_stride; tile < block.tiles; count += kTeams, tile += kTeams * block.tile_stride) {
+  for (int count = team, tile = block.first_tile + team * block.tile_stride; tile < block.tiles;
+       count += kTeams, tile += kTeams * block.tile_stride) {
     const auto target = [&](Fragment fragment, int of_warp, bool wanted) {
-      const Index row = block.row_of(tile) + (of_warp / 4 * kTilesDown + fragment.tile()) * 64 + of_warp % 4 * 16 + fragment.row();
+      const Index row = block.row_of(tile) + (of_warp / 4 * kTilesDown + fragment.tile()) * 64 +
+                        of_warp % 4 * 16 + fragment.row();
       const Index column = block.column_of(tile) + fragment.column();
       return Target{{column, lesser(row, rows(p) - 1)}, valid_in_tile(column), wanted && row < rows(p)};
     };
@@ -159,11 +181,15 @@ TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shar
       deliver(block, warp, sums);
       block.delivered().await(0);
       epilogue.run(p, [&](int i, float(&values)[kRun]) {
-        const char* parcels = shared + kParcelsAt + lesser(i * kTeamWarps + warp, kOwnParcels - 1) * kSplit * kParcelBytes + threadIdx.x % 32 * 16;
-        TEMPRA_UNROLL for (int j = 0; j + 3 < kRun; j += 4) {
-          TEMPRA_UNROLL for (int from = 0; from < kSplit; ++from) {
-            const auto part = *reinterpret_cast<const Vec<float, 4>*>(parcels + from * kParcelBytes + j * 128);
-            TEMPRA_UNROLL for (int e = 0; e < 4; ++e) values[j + e] = from == 0 ? part[e] : values[j + e] + part[e];
+        const char* parcels = shared + kParcelsAt +
+                              lesser(i * kTeamWarps + warp, kOwnParcels - 1) * kSplit * kParcelBytes +
+                              threadIdx.x % 32 * 16;
+        FOR_UNROLLED (int j = 0; j + 3 < kRun; j += 4) {
+          FOR_UNROLLED (int from = 0; from < kSplit; ++from) {
+            const auto part =
+                *reinterpret_cast<const Vec<float, 4>*>(parcels + from * kParcelBytes + j * 128);
+            FOR_UNROLLED (int e = 0; e < 4; ++e)
+              values[j + e] = from == 0 ? part[e] : values[j + e] + part[e];
           }
         }
       });
@@ -172,19 +198,29 @@ TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shar
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER tempra_hopper_product(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER
+    tempra_hopper_product(const __grid_constant__ Params p) {
   extern __shared__ __align__(1024) char shared[];
   begin_kernel(p.eager);
   const int warp = uniform_warp(), rank = blockIdx.x % kCluster, part = rank % kSplit;
-  const int first_step = part * kBlocks / kSplit, steps = kBlocks % kSplit == 0 ? kBlocks / kSplit : (part + 1) * kBlocks / kSplit - first_step;
-  const Block block{shared_address(shared), rank, first_step, steps, int(blockIdx.x / kCluster), int(gridDim.x / kCluster),
+  const int first_step = part * kBlocks / kSplit,
+            steps = kBlocks % kSplit == 0 ? kBlocks / kSplit : (part + 1) * kBlocks / kSplit - first_step;
+  const Block block{shared_address(shared),
+                    rank,
+                    first_step,
+                    steps,
+                    int(blockIdx.x / kCluster),
+                    int(gridDim.x / kCluster),
                     int(ceil_div(rows(p), kTileRows * kPair)) * kAcross};
   if (threadIdx.x == kMathWarps * 32) {
     prefetch_map(First::map(p));
     if (Second::kBlocks > 0) prefetch_map(Second::map(p));
-    for (int stage = 0; stage < kStages; ++stage) block.full()[stage].init(1), block.empty()[stage].init(kTeamWarps * kPair);
+    for (int stage = 0; stage < kStages; ++stage)
+      block.full()[stage].init(1), block.empty()[stage].init(kTeamWarps * kPair);
     if (kTeams > 1) block.turn()[0].init(kTeamWarps), block.turn()[1].init(kTeamWarps);
-    if (kSplit > 1) block.delivered().init(1), block.delivered().arrive_expecting(ceil_div(kParcels - rank, kSplit) * kSplit * kParcelBytes);
+    if (kSplit > 1)
+      block.delivered().init(1),
+          block.delivered().arrive_expecting(ceil_div(kParcels - rank, kSplit) * kSplit * kParcelBytes);
     publish_barriers();
   }
   __syncwarp();

@@ -6,26 +6,36 @@ template <bool kTransposed = false>
 TEMPRA_INLINE void load_matrices(u32 (&r)[4], const char* row) {
   if constexpr (kTransposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared_address(row)) : "memory");
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                 : "r"(shared_address(row))
+                 : "memory");
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared_address(row)) : "memory");
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                 : "r"(shared_address(row))
+                 : "memory");
   }
 }
 
 TEMPRA_INLINE void load_matrices(u32 (&r)[2], const char* row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];" : "=r"(r[0]), "=r"(r[1]) : "r"(shared_address(row)) : "memory");
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(r[0]), "=r"(r[1])
+               : "r"(shared_address(row))
+               : "memory");
 }
 
 // The row that a lane names for a 16-row tile of A, or for two 8-column tiles of B, 32 bytes deep.
-TEMPRA_INLINE int lane_offset_in_a(int pitch) { return threadIdx.x % 16 * pitch + threadIdx.x % 32 / 16 * 16; }
+TEMPRA_INLINE int lane_offset_in_a(int pitch) {
+  return threadIdx.x % 16 * pitch + threadIdx.x % 32 / 16 * 16;
+}
 TEMPRA_INLINE int lane_offset_in_b(int pitch) {
   return (threadIdx.x % 8 + threadIdx.x % 32 / 16 * 8) * pitch + threadIdx.x % 16 / 8 * 16;
 }
 
-#define TEMPRA_MMA(shape, type)                                                                              \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                       \
+#define TEMPRA_MMA(shape, type)                                              \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
 // d += a b, for 16 rows, 8 columns and 32 bytes of depth. Floats are TF32.
@@ -37,9 +47,10 @@ TEMPRA_INLINE void mma(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
   if constexpr (kSame<T, float>) TEMPRA_MMA("m16n8k8", "tf32");
 #else
   static_assert(kSame<T, Half>);
-  TEMPRA_UNROLL for (int k = 0; k < 2; ++k) {
+  FOR_UNROLLED (int k = 0; k < 2; ++k) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(k == 0 ? b0 : b1));
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+        : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(k == 0 ? b0 : b1));
   }
 #endif
 }
@@ -52,27 +63,31 @@ TEMPRA_INLINE void multiply_tiles(const char* a, const char* b, Sum (&sums)[kDow
     load_matrices(registers, row);
     // The instruction would drop the bits that TF32 lacks, not round them.
     if constexpr (kSame<T, float>) {
-      TEMPRA_UNROLL for (u32& word : registers) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+      FOR_UNROLLED (u32& word : registers)
+        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
     }
   };
   u32 left[kDown][4], right[kAcross == 1 ? 2 : 4];
-  TEMPRA_UNROLL for (int m = 0; m < kDown; ++m) load(left[m], a + m * kTileA + lane_offset_in_a(kPitchA));
-  TEMPRA_UNROLL for (int n = 0; n < kAcross; ++n) {
+  FOR_UNROLLED (int m = 0; m < kDown; ++m) load(left[m], a + m * kTileA + lane_offset_in_a(kPitchA));
+  FOR_UNROLLED (int n = 0; n < kAcross; ++n) {
     if (n % 2 == 0) load(right, b + n * 8 * kPitchB + lane_offset_in_b(kPitchB) % (kAcross * 8 * kPitchB));
-    TEMPRA_UNROLL for (int m = 0; m < kDown; ++m) mma<T>(sums[m] + 4 * n, left[m], right[n % 2 * 2], right[n % 2 * 2 + 1]);
+    FOR_UNROLLED (int m = 0; m < kDown; ++m)
+      mma<T>(sums[m] + 4 * n, left[m], right[n % 2 * 2], right[n % 2 * 2 + 1]);
   }
 }
 
 // Whether 16 bytes of an accessor can go to shared memory as they are.
 template <class A, class T>
-constexpr bool kCopiesAsync = __CUDA_ARCH__ >= 800 && kSame<typename A::Stored, T> && A::kRun * sizeof(T) >= 16;
+constexpr bool kCopiesAsync = __CUDA_ARCH__ >= 800 &&
+                              kSame<typename A::Stored, T>&& A::kRun * sizeof(T) >= 16;
 
 // Writes zeros unless `valid`.
 template <class A>
 TEMPRA_INLINE void copy_async(const Params& p, char* to, const Place& from, bool valid) {
   if constexpr (!A::kIota) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(A::base(p) + (valid ? offset_of<A>(p, from) : 0)), "r"(valid ? 16 : 0) : "memory");
+                 "l"(A::base(p) + (valid ? offset_of<A>(p, from) : 0)), "r"(valid ? 16 : 0)
+                 : "memory");
   }
 }
 

@@ -1,22 +1,23 @@
-// Softmax and Normalize: two statistics of a line, and then each of its elements again. Where kHeld is not zero,
-// a thread keeps that many pieces of the line in registers, and memory is read once.
+// Softmax and Normalize: two statistics of a line, and then each of its elements again. Where kHeld is not
+// zero, a thread keeps that many pieces of the line in registers, and memory is read once.
 #include "team.cuh"
 
-extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER tempra_normalize(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER
+    tempra_normalize(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   const Team team;
   await_inputs();
   constexpr bool kHoldsExtras = kHeld > 0 && kHeld * sizeof(Extras<V>) <= 256;
   Vec<In::Stored, V> held[greater(kHeld, 1)];
   Extras<V> extras[kHoldsExtras ? kHeld : 1];
-  TEMPRA_UNROLL for (int i = 0; i < kHeld; ++i) {
+  FOR_UNROLLED (int i = 0; i < kHeld; ++i) {
     const Index along = team.first + i * kTeamStep;
     held[i] = fetch<In, V>(p, team.place(along), team.valid(p, along));
     if (kHoldsExtras) extras[i] = fetch_extras<V>(p, team.place(along), team.valid(p, along));
   }
   const auto for_each_piece = [&](auto use) {
     if constexpr (kHeld > 0) {
-      TEMPRA_UNROLL for (int i = 0; i < kHeld; ++i) use(held[i], team.first + i * kTeamStep, i);
+      FOR_UNROLLED (int i = 0; i < kHeld; ++i) use(held[i], team.first + i * kTeamStep, i);
     } else {
 #pragma unroll 4
       for (Index along = team.first; along < length(p); along += kTeamStep) {
@@ -25,10 +26,11 @@ extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER tempra_nor
     }
   };
   const auto statistic = [&](Result(&totals)[kLines], auto combine, auto term) {
-    TEMPRA_UNROLL for (Result& total : totals) total = combine.template identity<Result>();
+    FOR_UNROLLED (Result& total : totals) total = combine.template identity<Result>();
     for_each_piece([&](const auto& x, Index along, int) {
-      TEMPRA_UNROLL for (int j = 0; j < V; ++j) {
-        if (j < team.valid(p, along)) totals[j % kLines] = combine(totals[j % kLines], term(x[j], j % kLines));
+      FOR_UNROLLED (int j = 0; j < V; ++j) {
+        if (j < team.valid(p, along))
+          totals[j % kLines] = combine(totals[j % kLines], term(x[j], j % kLines));
       }
     });
     Team::all_reduce(totals, combine);
@@ -44,24 +46,24 @@ extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER tempra_nor
     statistic(scale, Sum{}, [&](Result x, int line) {
       return x - center[line] == 0 ? Result(0) : scalar::exp(x - center[line]);
     });
-    TEMPRA_UNROLL for (int i = 0; i < kLines; ++i) scale[i] = scalar::log1p(scale[i] + (peaks[i] - 1));
+    FOR_UNROLLED (int i = 0; i < kLines; ++i) scale[i] = scalar::log1p(scale[i] + (peaks[i] - 1));
   } else if constexpr (kSoftmax) {
     statistic(center, Max{}, itself);
     statistic(scale, Sum{}, [&](Result x, int line) { return scalar::exp(x - center[line]); });
-    TEMPRA_UNROLL for (Result& sum : scale) sum = 1 / sum;
+    FOR_UNROLLED (Result& sum : scale) sum = 1 / sum;
   } else {
     const Result share = 1 / Result(length(p));
     if (kCenters) statistic(center, Sum{}, itself);
-    TEMPRA_UNROLL for (Result& sum : center) sum *= share;
+    FOR_UNROLLED (Result& sum : center) sum *= share;
     statistic(scale, Sum{}, [&](Result x, int line) { return (x - center[line]) * (x - center[line]); });
-    TEMPRA_UNROLL for (Result& sum : scale) sum = rsqrt(sum * share + epsilon());
+    FOR_UNROLLED (Result& sum : scale) sum = rsqrt(sum * share + epsilon());
   }
 
   for_each_piece([&](const auto& x, Index along, int i) {
     const int valid = team.valid(p, along);
     if (valid <= 0) return;
     Result values[V];
-    TEMPRA_UNROLL for (int j = 0; j < V; ++j) {
+    FOR_UNROLLED (int j = 0; j < V; ++j) {
       const Result shifted = x[j] - center[j % kLines], factor = scale[j % kLines];
       values[j] = kLogarithm ? shifted - factor : (kSoftmax ? scalar::exp(shifted) : shifted) * factor;
     }

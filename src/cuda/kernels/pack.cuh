@@ -1,14 +1,15 @@
 // Rearranges weights into the form that a kernel reads. All sizes are arguments, so one kernel serves a whole
 // model. A thread writes one element, which is zero where it is padding or joins two groups.
+#include "pack_request.h"
 #include "permutation.cuh"
 #include "prelude.cuh"
-#include "pack_request.h"
 
 using tempra::cuda::PackRequest;
 
 TEMPRA_INLINE float read(const PackRequest& p, u64 element) {
   i64 offset = 0;
-  for (int axis = p.rank - 1; axis >= 0; element /= p.shape[axis--]) offset += i64(element % p.shape[axis]) * p.strides[axis];
+  for (int axis = p.rank - 1; axis >= 0; element /= p.shape[axis--])
+    offset += i64(element % p.shape[axis]) * p.strides[axis];
   if (p.from_type == PackRequest::kHalf) return widen(reinterpret_cast<const Half*>(p.from)[offset]);
   if (p.from_type == PackRequest::kBFloat) return widen(reinterpret_cast<const BFloat*>(p.from)[offset]);
   return reinterpret_cast<const float*>(p.from)[offset];
@@ -20,15 +21,18 @@ extern "C" __global__ void tempra_pack(const PackRequest p) {
   i64 row = i / p.padded_depth, k = i % p.padded_depth;
   if (p.layout == PackRequest::kByDepth) row = i % p.padded_rows, k = i / p.padded_rows;
   if (p.layout == PackRequest::kSwizzled) {
-    const u32 line = p.to_type == PackRequest::kHalf || p.to_type == PackRequest::kBFloat ? 64 : 32, slot = i / line % p.padded_rows;
+    const u32 line = p.to_type == PackRequest::kHalf || p.to_type == PackRequest::kBFloat ? 64 : 32,
+              slot = i / line % p.padded_rows;
     row = column_in_slot(slot, p.run);
     k = i / line / p.padded_rows * line + (i % line ^ slot % 8 * (line / 8));
   }
-  const i64 tap = k / p.padded_channels, channel = k % p.padded_channels - row / p.group_rows % p.merged_groups * p.channels;
+  const i64 tap = k / p.padded_channels,
+            channel = k % p.padded_channels - row / p.group_rows % p.merged_groups * p.channels;
   const bool exists = row < p.rows && tap < p.taps && channel >= 0 && channel < p.channels;
   float value = exists ? read(p, (row * p.taps + tap) * p.channels + channel) : 0;
 #if __CUDA_ARCH__ >= 800
-  if (p.to_type == PackRequest::kTF32) asm("{.reg .b32 t; cvt.rna.tf32.f32 t, %0; mov.b32 %0, t;}" : "+f"(value));
+  if (p.to_type == PackRequest::kTF32)
+    asm("{.reg .b32 t; cvt.rna.tf32.f32 t, %0; mov.b32 %0, t;}" : "+f"(value));
 #endif
   if (p.to_type == PackRequest::kHalf) {
     reinterpret_cast<Half*>(p.to)[i] = narrow<Half>(value);

@@ -4,7 +4,7 @@
 
 #include "scalar.h"
 
-#define TEMPRA_UNROLL _Pragma("unroll")
+#define FOR_UNROLLED _Pragma("unroll") for
 #define TEMPRA_INLINE __forceinline__
 
 namespace scalar = tempra::scalar;
@@ -133,7 +133,7 @@ struct alignas(lesser<int>(sizeof(T) * V, 16)) Vec {
   template <class Values>
   static TEMPRA_INLINE Vec from(const Values& values) {
     Vec result;
-    TEMPRA_UNROLL for (int j = 0; j < V; j += kPaired ? 2 : 1) {
+    FOR_UNROLLED (int j = 0; j < V; j += kPaired ? 2 : 1) {
       if constexpr (kPaired) {
         result.words[j / 2] = narrow_pair<T>(values[j], values[j + 1]);
       } else {
@@ -148,7 +148,7 @@ template <class T>
 TEMPRA_INLINE T shuffle_xor(T value, int mask) {
   u32 words[ceil_div(sizeof(T), 4)] = {};
   memcpy(words, &value, sizeof(T));
-  TEMPRA_UNROLL for (u32& word : words) word = __shfl_xor_sync(~0U, word, mask);
+  FOR_UNROLLED (u32& word : words) word = __shfl_xor_sync(~0U, word, mask);
   memcpy(&value, words, sizeof(T));
   return value;
 }
@@ -159,8 +159,8 @@ struct alignas(128) TensorMap {
   char opaque[128];
 };
 
-// Every kernel starts with this. With `eager` the next kernel may start its prologue at once, and so may the one
-// after that. Otherwise it may when this one's inputs are there, which spreads blocks more evenly.
+// Every kernel starts with this. With `eager` the next kernel may start its prologue at once, and so may the
+// one after that. Otherwise it may when this one's inputs are there, which spreads blocks more evenly.
 TEMPRA_INLINE void begin_kernel(bool eager) {
 #if __CUDA_ARCH__ >= 900
   if (eager) asm volatile("griddepcontrol.launch_dependents;");
@@ -217,7 +217,10 @@ TEMPRA_INLINE float tanh(float x) { return fabsf(x) < 0.01F ? x : 2 * sigmoid(2 
 // A fit of log2(erfc(x)) on [0, 4].
 TEMPRA_INLINE float erf(float x) {
   const float t = fabsf(x);
-  return copysignf(1 - exp2(t * (-1.6278890F + t * (-0.9185093F + t * (-0.1486657F + t * (0.02959013F - t * 0.002944184F))))), x);
+  return copysignf(
+      1 - exp2(t *
+               (-1.6278890F + t * (-0.9185093F + t * (-0.1486657F + t * (0.02959013F - t * 0.002944184F))))),
+      x);
 }
 }  // namespace quick
 

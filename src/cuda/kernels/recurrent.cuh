@@ -1,10 +1,11 @@
-// Recurrent. A cluster of kBlocks runs one row of the batch through all time steps. Each block owns a share of
-// the hidden units, and with kHoldsWeights keeps their weights in registers. kTeam threads share a dot product.
-// Stage<I> has the Weights, kGates, kSource and update() of stage I.
+// Recurrent. A cluster of kBlocks runs one row of the batch through all time steps. Each block owns a share
+// of the hidden units, and with kHoldsWeights keeps their weights in registers. kTeam threads share a dot
+// product. Stage<I> has the Weights, kGates, kSource and update() of stage I.
 #include "cluster.cuh"
 
 constexpr int kOwn = ceil_div(kHidden, kBlocks), kUnits = ceil_div(kOwn, kThreads);
-constexpr int kPieces = ceil_div(kHidden, 4 * kTeam), kPadded = kPieces * 4 * kTeam, kRowsAtOnce = kThreads / kTeam;
+constexpr int kPieces = ceil_div(kHidden, 4 * kTeam), kPadded = kPieces * 4 * kTeam,
+              kRowsAtOnce = kThreads / kTeam;
 
 struct Shared {
   alignas(16) Result states[2][kStates][kPadded];
@@ -30,40 +31,43 @@ struct Stages {
   }
 
   TEMPRA_INLINE void hold(const Params& p, int first_unit) {
-    TEMPRA_UNROLL for (int pass = 0; pass < kPasses; ++pass) {
-      TEMPRA_UNROLL for (int piece = 0; piece < kPieces; ++piece) held[pass][piece] = weights(p, first_unit, pass, piece);
+    FOR_UNROLLED (int pass = 0; pass < kPasses; ++pass) {
+      FOR_UNROLLED (int piece = 0; piece < kPieces; ++piece)
+        held[pass][piece] = weights(p, first_unit, pass, piece);
     }
     rest.hold(p, first_unit);
   }
 
-  TEMPRA_INLINE void run(const Params& p, Shared& shared, int first_unit, int& now, const Result (&x)[kUnits][kInputs]) {
+  TEMPRA_INLINE void run(const Params& p, Shared& shared, int first_unit, int& now,
+                         const Result (&x)[kUnits][kInputs]) {
 #pragma unroll(kHoldsWeights ? kPasses : 1)
     for (int pass = 0; pass < kPasses; ++pass) {
       Result sums[4] = {};
 #pragma unroll(kHoldsWeights ? kPieces : 8)
       for (int piece = 0; piece < kPieces; ++piece) {
         const Piece w = kHoldsWeights ? held[pass][piece] : weights(p, first_unit, pass, piece);
-        const auto h = reinterpret_cast<const Vec<Result, 4>&>(shared.states[now][This::kSource][column(piece)]);
-        TEMPRA_UNROLL for (int j = 0; j < 4; ++j) sums[j] += w[j] * h[j];
+        const auto h =
+            reinterpret_cast<const Vec<Result, 4>&>(shared.states[now][This::kSource][column(piece)]);
+        FOR_UNROLLED (int j = 0; j < 4; ++j) sums[j] += w[j] * h[j];
       }
       Result sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-      TEMPRA_UNROLL for (int mask = 1; mask < kTeam; mask *= 2) sum += shuffle_xor(sum, mask);
+      FOR_UNROLLED (int mask = 1; mask < kTeam; mask *= 2) sum += shuffle_xor(sum, mask);
       const int row = pass * kRowsAtOnce + threadIdx.x / kTeam;
       if (row < kRows && threadIdx.x % kTeam == 0) shared.products[row] = sum;
     }
     __syncthreads();
-    TEMPRA_UNROLL for (int i = 0; i < kUnits; ++i) {
+    FOR_UNROLLED (int i = 0; i < kUnits; ++i) {
       const int own = threadIdx.x + i * kThreads, unit = first_unit + own;
       if (own >= kOwn || unit >= kHidden) continue;
       Result in[kInputs + This::kGates + kStates], next[kStates];
-      TEMPRA_UNROLL for (int k = 0; k < kInputs; ++k) in[k] = x[i][k];
-      TEMPRA_UNROLL for (int k = 0; k < This::kGates; ++k) in[kInputs + k] = shared.products[k * kOwn + own];
-      TEMPRA_UNROLL for (int k = 0; k < kStates; ++k) in[kInputs + This::kGates + k] = shared.states[now][k][unit];
+      FOR_UNROLLED (int k = 0; k < kInputs; ++k) in[k] = x[i][k];
+      FOR_UNROLLED (int k = 0; k < This::kGates; ++k) in[kInputs + k] = shared.products[k * kOwn + own];
+      FOR_UNROLLED (int k = 0; k < kStates; ++k) in[kInputs + This::kGates + k] = shared.states[now][k][unit];
       This::update(in, next);
-      TEMPRA_UNROLL for (int k = 0; k < kStates; ++k) {
+      FOR_UNROLLED (int k = 0; k < kStates; ++k) {
         Result* to = &shared.states[now ^ 1][k][unit];
         if (kBlocks > 1 && (kSources >> k & 1)) {
-          TEMPRA_UNROLL for (int rank = 0; rank < kBlocks; ++rank) *in_block(to, rank) = next[k];
+          FOR_UNROLLED (int rank = 0; rank < kBlocks; ++rank) *in_block(to, rank) = next[k];
         } else {
           *to = next[k];
         }
@@ -81,7 +85,8 @@ struct Stages<kStages> {
   TEMPRA_INLINE void run(const Params&, Shared&, int, int&, const Result (&)[kUnits][kInputs]) {}
 };
 
-extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER tempra_recurrent(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER
+    tempra_recurrent(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   static_assert(sizeof(Shared) <= kSharedBytes);
@@ -99,7 +104,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER tempra_
   sync_owners();
 
   const auto for_each_unit = [&](auto use) {
-    TEMPRA_UNROLL for (int i = 0; i < kUnits; ++i) {
+    FOR_UNROLLED (int i = 0; i < kUnits; ++i) {
       const int own = threadIdx.x + i * kThreads;
       if (own < kOwn && first_unit + own < kHidden) use(i, first_unit + own);
     }
@@ -109,7 +114,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER tempra_
     const Index row = t * samples(p) + sample;
     Result x[kUnits][kInputs];
     for_each_unit([&](int i, int unit) {
-      TEMPRA_UNROLL for (int k = 0; k < kInputs; ++k) x[i][k] = load<In>(p, {unit, k, row});
+      FOR_UNROLLED (int k = 0; k < kInputs; ++k) x[i][k] = load<In>(p, {unit, k, row});
     });
     stages.run(p, shared, first_unit, now, x);
     for_each_unit([&](int, int unit) { store_one<Sequence>(p, {unit, row}, shared.states[now][0][unit]); });

@@ -28,12 +28,13 @@ TEMPRA_INLINE auto item(Element value, Index position) {
 TEMPRA_INLINE Index answer(Found found) { return greater<Index>(found.position, 0); }
 TEMPRA_INLINE Element answer(Element value) { return value; }
 
-extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER tempra_reduce(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER
+    tempra_reduce(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   const Team team;
   const Choose<kFindsPosition, Better, Combine> combine;
   decltype(item({}, 0)) totals[kLines];
-  TEMPRA_UNROLL for (auto& total : totals) total = item(Combine::identity<Element>(), -1);
+  FOR_UNROLLED (auto& total : totals) total = item(Combine::identity<Element>(), -1);
   await_inputs();
   const int results = team.first == 0 ? valid_columns<kLines>(team.line, lines(p)) : 0;
   const auto extras = fetch_extras<kLines>(p, {team.line}, results);
@@ -41,12 +42,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER tempra_red
   constexpr int kInFlight = 4;
   for (Index start = team.first; start < length(p); start += kInFlight * kTeamStep) {
     Vec<In::Stored, V> x[kInFlight];
-    TEMPRA_UNROLL for (int i = 0; i < kInFlight; ++i) {
+    FOR_UNROLLED (int i = 0; i < kInFlight; ++i) {
       x[i] = fetch<In, V>(p, team.place(start + i * kTeamStep), team.valid(p, start + i * kTeamStep));
     }
-    TEMPRA_UNROLL for (int i = 0; i < kInFlight; ++i) {
+    FOR_UNROLLED (int i = 0; i < kInFlight; ++i) {
       const Index along = start + i * kTeamStep;
-      TEMPRA_UNROLL for (int j = 0; j < V; ++j) {
+      FOR_UNROLLED (int j = 0; j < V; ++j) {
         auto& total = totals[j % kLines];
         if (j < team.valid(p, along)) total = combine(total, item(x[i][j], along + (kAlongColumns ? j : 0)));
       }
@@ -54,6 +55,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER tempra_red
   }
   Team::all_reduce(totals, combine);
   Result values[kLines];
-  TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) values[j] = answer(totals[j]);
+  FOR_UNROLLED (int j = 0; j < kLines; ++j) values[j] = answer(totals[j]);
   if (results > 0) finish(p, {team.line}, values, extras, results);
 }

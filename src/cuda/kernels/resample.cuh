@@ -3,7 +3,7 @@ template <int I>
 TEMPRA_INLINE void add_taps(const Params& p, Index element, Index shift, Result weight, Result (&sums)[V]) {
   if constexpr (I == kAxes) {
     const auto data = fetch<Data, V>(p, {element, 0, 0, shift});
-    TEMPRA_UNROLL for (int j = 0; j < V; ++j) sums[j] += weight * data[j];
+    FOR_UNROLLED (int j = 0; j < V; ++j) sums[j] += weight * data[j];
   } else {
     using Axis = Along<I>;
 #pragma unroll 4

@@ -1,5 +1,5 @@
-// Scatter, with the same bits on every run. Phase 0 clears a list for each row, phase 1 links each update into
-// its row's list, and phase 2 combines each row's updates in their order. Replace needs only the last.
+// Scatter, with the same bits on every run. Phase 0 clears a list for each row, phase 1 links each update
+// into its row's list, and phase 2 combines each row's updates in their order. Replace needs only the last.
 constexpr bool kLastWins = kSame<Combine, Replace>;
 constexpr int kLongestList = 32;
 

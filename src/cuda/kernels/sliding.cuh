@@ -10,7 +10,7 @@ struct Corner {
 template <int kStrip = 1>
 TEMPRA_INLINE Corner corner_of(const Params& p, Index position) {
   Corner corner{};
-  TEMPRA_UNROLL for (int i = kAxes - 1; i >= 0; --i) {
+  FOR_UNROLLED (int i = kAxes - 1; i >= 0; --i) {
     const Axis a = axis(p, i);
     const int strip = i == kAxes - 1 ? kStrip : 1, places = ceil_div(a.out, strip);
     corner.at[i] = int(modulo(position, places)) * strip * a.stride - a.pad;
@@ -21,12 +21,13 @@ TEMPRA_INLINE Corner corner_of(const Params& p, Index position) {
   return corner;
 }
 
-// Moves `offset` to a tap, counted in row-major order over the first kFirstAxes axes. Returns whether it is inside.
+// Moves `offset` to a tap, counted in row-major order over the first kFirstAxes axes. Returns whether it is
+// inside.
 template <int kFirstAxes = kAxes>
 TEMPRA_INLINE bool find_tap(const Params& p, const Corner& corner, u32 tap, Index& offset) {
   bool inside = true;
   offset = corner.offset;
-  TEMPRA_UNROLL for (int i = kFirstAxes - 1; i >= 0; --i) {
+  FOR_UNROLLED (int i = kFirstAxes - 1; i >= 0; --i) {
     const Axis a = axis(p, i);
     const int step = int(i == 0 ? tap : tap % a.taps) * a.dilation;
     inside &= u32(corner.at[i] + step) < u32(a.in);

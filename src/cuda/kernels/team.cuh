@@ -1,6 +1,6 @@
-// kTeam threads share one line of a reduction. With kAlongColumns the line runs along columns, and each member
-// takes V of its elements at a time. Otherwise it runs along rows, and each member works on V lines at once.
-// The team may go on through all kBlocks blocks of a cluster.
+// kTeam threads share one line of a reduction. With kAlongColumns the line runs along columns, and each
+// member takes V of its elements at a time. Otherwise it runs along rows, and each member works on V lines at
+// once. The team may go on through all kBlocks blocks of a cluster.
 #pragma once
 
 #include "cluster.cuh"
@@ -16,10 +16,13 @@ struct Team {
   TEMPRA_INLINE Team() {
     const int team = kAlongColumns ? threadIdx.x / kTeam : threadIdx.x % kTeams;
     line = (Index(blockIdx.x / kBlocks) * kTeams + team) * kLines;
-    first = blockIdx.x % kBlocks * kBlockStep + (kAlongColumns ? threadIdx.x % kTeam * V : threadIdx.x / kTeams);
+    first =
+        blockIdx.x % kBlocks * kBlockStep + (kAlongColumns ? threadIdx.x % kTeam * V : threadIdx.x / kTeams);
   }
 
-  TEMPRA_INLINE Place place(Index along) const { return kAlongColumns ? Place{along, line} : Place{line, along}; }
+  TEMPRA_INLINE Place place(Index along) const {
+    return kAlongColumns ? Place{along, line} : Place{line, along};
+  }
 
   // How many of the V elements at place(along) exist.
   TEMPRA_INLINE int valid(const Params& p, Index along) const {
@@ -31,21 +34,23 @@ struct Team {
   template <class T, class Combine>
   static TEMPRA_INLINE void all_reduce(T (&values)[kLines], Combine combine) {
     constexpr int kApart = kAlongColumns ? 1 : kTeams, kSpan = kApart * kTeam;
-    TEMPRA_UNROLL for (int mask = kApart; mask < lesser(kSpan, 32); mask *= 2) {
-      TEMPRA_UNROLL for (T& value : values) value = combine(value, shuffle_xor(value, mask));
+    FOR_UNROLLED (int mask = kApart; mask < lesser(kSpan, 32); mask *= 2) {
+      FOR_UNROLLED (T& value : values) value = combine(value, shuffle_xor(value, mask));
     }
     if constexpr (kTeam > 1 && kSpan > 32) {
       static_assert(kTeam == 1 || kApart <= 32);
       __shared__ T partial[kThreads / 32][kLines][kApart];
-      const int warp = threadIdx.x / 32, slot = threadIdx.x % kApart, first_warp = warp / (kSpan / 32) * (kSpan / 32);
+      const int warp = threadIdx.x / 32, slot = threadIdx.x % kApart,
+                first_warp = warp / (kSpan / 32) * (kSpan / 32);
       __syncthreads();
       if (threadIdx.x % 32 < kApart) {
-        TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) partial[warp][j][slot] = values[j];
+        FOR_UNROLLED (int j = 0; j < kLines; ++j) partial[warp][j][slot] = values[j];
       }
       __syncthreads();
-      TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) {
+      FOR_UNROLLED (int j = 0; j < kLines; ++j) {
         values[j] = partial[first_warp][j][slot];
-        for (int other = 1; other < kSpan / 32; ++other) values[j] = combine(values[j], partial[first_warp + other][j][slot]);
+        for (int other = 1; other < kSpan / 32; ++other)
+          values[j] = combine(values[j], partial[first_warp + other][j][slot]);
       }
     }
     if constexpr (kBlocks > 1) {
@@ -54,12 +59,14 @@ struct Team {
       const int member = kAlongColumns ? threadIdx.x % kTeam : threadIdx.x / kTeams;
       sync_cluster();
       if (member < kBlocks) {
-        TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) *in_block(&of_block[blockIdx.x % kBlocks][j][team], member) = values[j];
+        FOR_UNROLLED (int j = 0; j < kLines; ++j)
+          *in_block(&of_block[blockIdx.x % kBlocks][j][team], member) = values[j];
       }
       sync_cluster();
-      TEMPRA_UNROLL for (int j = 0; j < kLines; ++j) {
+      FOR_UNROLLED (int j = 0; j < kLines; ++j) {
         values[j] = of_block[0][j][team];
-        TEMPRA_UNROLL for (int other = 1; other < kBlocks; ++other) values[j] = combine(values[j], of_block[other][j][team]);
+        FOR_UNROLLED (int other = 1; other < kBlocks; ++other)
+          values[j] = combine(values[j], of_block[other][j][team]);
       }
     }
   }

@@ -1,5 +1,6 @@
-// TopK. In phase 0 a block sorts one chunk of a line. If lines have several chunks, phase 1 finds each element's
-// final rank by searching the other chunks. No two elements tie, since the position is part of the order.
+// TopK. In phase 0 a block sorts one chunk of a line. If lines have several chunks, phase 1 finds each
+// element's final rank by searching the other chunks. No two elements tie, since the position is part of the
+// order.
 using Element = Wide<In::Stored>;
 
 struct alignas(16) Entry {
@@ -54,7 +55,9 @@ TEMPRA_INLINE void sort_chunk(const Params& p, Index line, Index start) {
 
 TEMPRA_INLINE void rank_chunk(const Params& p, Index line, Index start) {
   const Entry* entries = static_cast<const Entry*>(sorted(p)) + line * length(p);
-  const auto kept = [&](Index first) { return int(lesser<Index>(lesser<Index>(kChunk, wanted(p)), length(p) - first)); };
+  const auto kept = [&](Index first) {
+    return int(lesser<Index>(lesser<Index>(kChunk, wanted(p)), length(p) - first));
+  };
   for (int i = threadIdx.x; i < kept(start); i += kThreads) {
     const Entry mine = entries[start + i];
     Index rank = i;
@@ -77,7 +80,8 @@ TEMPRA_INLINE void rank_chunk(const Params& p, Index line, Index start) {
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_top_k(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   await_inputs();
-  const Index chunks = ceil_div(length(p), kChunk), line = quotient(blockIdx.x, chunks), start = modulo(blockIdx.x, chunks) * kChunk;
+  const Index chunks = ceil_div(length(p), kChunk), line = quotient(blockIdx.x, chunks),
+              start = modulo(blockIdx.x, chunks) * kChunk;
   if constexpr (kPhase == 0) {
     sort_chunk(p, line, start);
   } else {

@@ -1,5 +1,6 @@
-// Pools and depthwise convolutions. A thread takes V channels of kStrip neighbouring windows, and reads each input
-// that they share once. With kTapsAcross == 0 the window is too wide for that, and its taps are a plain loop.
+// Pools and depthwise convolutions. A thread takes V channels of kStrip neighbouring windows, and reads each
+// input that they share once. With kTapsAcross == 0 the window is too wide for that, and its taps are a plain
+// loop.
 #include "sliding.cuh"
 
 constexpr int kInner = greater(kTapsAcross, 1), kOuter = kTaps / kInner;
@@ -8,7 +9,9 @@ constexpr bool kHoldsWeights = kWeighted && Weights::kWeights && kTaps * V * siz
 
 constexpr int tap_between(int window, int column) {
   const int distance = column - window * kStrideAcross;
-  return distance >= 0 && distance % kDilationAcross == 0 && distance / kDilationAcross < kInner ? distance / kDilationAcross : -1;
+  return distance >= 0 && distance % kDilationAcross == 0 && distance / kDilationAcross < kInner
+             ? distance / kDilationAcross
+             : -1;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __grid_constant__ Params p) {
@@ -22,7 +25,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __gri
 
   Vec<Weights::Stored, V> held[kHoldsWeights ? kTaps : 1];
   if constexpr (kHoldsWeights) {
-    TEMPRA_UNROLL for (int tap = 0; tap < kTaps; ++tap) held[tap] = fetch<Weights, V>(p, {channel, tap});
+    FOR_UNROLLED (int tap = 0; tap < kTaps; ++tap) held[tap] = fetch<Weights, V>(p, {channel, tap});
   }
   await_inputs();
   if (global_thread() != id) return;
@@ -30,25 +33,27 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __gri
   const Index pixel = quotient(strip, per_line) * across.out + x;
   Extras<V> extras[kStrip];
   Result sums[kStrip][V];
-  TEMPRA_UNROLL for (int s = 0; s < kStrip; ++s) {
+  FOR_UNROLLED (int s = 0; s < kStrip; ++s) {
     extras[s] = fetch_extras<V>(p, {channel, pixel + lesser(s, across.out - 1 - x)}, V);
-    TEMPRA_UNROLL for (Result& sum : sums[s]) sum = Combine::identity<Result>();
+    FOR_UNROLLED (Result& sum : sums[s]) sum = Combine::identity<Result>();
   }
 
 #pragma unroll(kHoldsWeights || kOuter * kSpan <= 32 ? kOuter : 1)
   for (int outer = 0; outer < kOuter; ++outer) {
     Index offset;
-    const bool line_inside = find_tap<kTapsAcross == 0 ? kAxes : kAxes - 1>(p, corner, outer, offset);
+    const bool line_inside = find_tap < kTapsAcross == 0 ? kAxes : kAxes - 1 > (p, corner, outer, offset);
     Vec<Weights::Stored, V> weights[kInner];
-    TEMPRA_UNROLL for (int i = 0; kWeighted && i < kInner; ++i) {
-      weights[i] = kHoldsWeights ? held[outer * kInner + i] : fetch<Weights, V>(p, {channel, outer * kInner + i});
+    FOR_UNROLLED (int i = 0; kWeighted && i < kInner; ++i) {
+      weights[i] =
+          kHoldsWeights ? held[outer * kInner + i] : fetch<Weights, V>(p, {channel, outer * kInner + i});
     }
-    TEMPRA_UNROLL for (int column = 0; column < kSpan; ++column) {
-      const bool inside = line_inside && (kTapsAcross == 0 || u32(corner.at[kAxes - 1] + column) < u32(across.in));
+    FOR_UNROLLED (int column = 0; column < kSpan; ++column) {
+      const bool inside =
+          line_inside && (kTapsAcross == 0 || u32(corner.at[kAxes - 1] + column) < u32(across.in));
       const auto in = fetch<In, V>(p, {channel, 0, 0, offset + column * across.pitch}, inside ? V : 0);
-      TEMPRA_UNROLL for (int s = 0; s < kStrip; ++s) {
+      FOR_UNROLLED (int s = 0; s < kStrip; ++s) {
         const int tap = tap_between(s, column);
-        TEMPRA_UNROLL for (int j = 0; tap >= 0 && j < V; ++j) {
+        FOR_UNROLLED (int j = 0; tap >= 0 && j < V; ++j) {
           if (kWeighted) {
             sums[s][j] += in[j] * weights[tap][j];
           } else if (inside) {
@@ -58,7 +63,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __gri
       }
     }
   }
-  TEMPRA_UNROLL for (int s = 0; s < kStrip; ++s) {
+  FOR_UNROLLED (int s = 0; s < kStrip; ++s) {
     if (x + s < across.out) finish(p, {channel, pixel + s}, sums[s], extras[s], V);
   }
 }
