@@ -17,6 +17,12 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# Only the CPU's vector code gains from -O3, and asks for it.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+  add_compile_options(-Wno-restrict) # GCC 12 reports it wrongly for "text" + std::string
+endif()
+
 include(cmake/dependencies.cmake)
 
 # One library for the folder src/NAME. It may use only the layers and libraries that follow its name.

@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __gri
 #pragma unroll(kHoldsWeights || kOuter * kSpan <= 32 ? kOuter : 1)
   for (int outer = 0; outer < kOuter; ++outer) {
     Index offset;
-    const bool line_inside = find_tap < kTapsAcross == 0 ? kAxes : kAxes - 1 > (p, corner, outer, offset);
+    const bool line_inside = find_tap<(kTapsAcross == 0 ? kAxes : kAxes - 1)>(p, corner, outer, offset);
     Vec<Weights::Stored, V> weights[kInner];
     FOR_UNROLLED (int i = 0; kWeighted && i < kInner; ++i) {
       weights[i] =
