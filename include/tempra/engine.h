@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tempra/error.h"
+#include "tempra/layer.h"
 #include "tempra/options.h"
 #include "tempra/tensor.h"
 
@@ -18,14 +19,6 @@ namespace tempra {
 
 /// "0.1.0".
 std::string_view version();
-
-/// An input or an output of an engine.
-struct TensorInfo {
-  std::string name;
-  DType dtype = DType::F32;
-  /// An open axis is -1. Absent if even the rank is open.
-  std::optional<Shape> shape;
-};
 
 /// A model compiled for one device. It never changes, threads may share it, and copies are cheap.
 class Engine {
@@ -66,16 +59,6 @@ Engine build(std::span<const std::byte> model, const BuildOptions& options = {})
 /// Opens a saved engine. It holds GPU code, so trust it as you would a program.
 Engine load(const std::filesystem::path& engine, const LoadOptions& options = {});
 Engine load(std::span<const std::byte> engine, const LoadOptions& options = {});
-
-/// One kernel of a run.
-struct Layer {
-  /// The ONNX nodes that it covers, as in "conv1 + relu1".
-  std::string name;
-  std::string kernel;
-  /// The arithmetic that it must do, and the fewest bytes that it must move.
-  double flops = 0, bytes = 0;
-  double milliseconds = 0;
-};
 
 /// Runs an engine, and holds the stream and the working memory for that. Use one for each thread or stream.
 class Context {

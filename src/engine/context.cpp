@@ -99,9 +99,7 @@ struct Context::State {
     if (!profiler) return session.executor.run(inputs, outputs);
     std::vector<plan::Layer> layers;
     std::vector<Tensor> results = session.executor.run(inputs, outputs, &layers);
-    for (const plan::Layer& layer : layers) {
-      profiler({layer.name, layer.kernel, layer.flops, layer.bytes, layer.milliseconds});
-    }
+    for (const Layer& layer : layers) profiler(layer);
     return results;
   }
 

@@ -20,7 +20,8 @@ bool is_small(const Type& type) {
 
 // Whether an operation's results depend on nothing but its operands.
 bool is_closed(Op& op, const std::vector<Type>& results) {
-  bool closed = !results.empty() && !std::holds_alternative<If>(op) && !std::holds_alternative<Loop>(op);
+  bool closed = !results.empty() && !std::holds_alternative<If>(op) && !std::holds_alternative<Loop>(op) &&
+                !std::holds_alternative<Call>(op);
   for_each_dim(op, [&](const Dim& dim) { closed = closed && dim.is_constant(); });
   return closed && std::ranges::all_of(results, [](const Type& type) { return is_constant(type.shape); });
 }

@@ -8,10 +8,10 @@ namespace tempra::ir {
 
 std::string_view name_of(const Op& op) {
   constexpr std::string_view kNames[] = {
-      "Constant",  "Iota",     "DimValue", "Map",       "Reshape",   "Transpose", "Broadcast",
-      "Slice",     "Concat",   "Gather",   "Scatter",   "Reduce",    "ArgReduce", "Cumulate",
-      "TopK",      "Window",   "MatMul",   "Conv",      "Recurrent", "Softmax",   "Normalize",
-      "Attention", "Resample", "Suppress", "ReadSizes", "Require",   "If",        "Loop"};
+      "Constant",  "Iota",    "DimValue",  "Map",     "Reshape",   "Transpose", "Broadcast", "Slice",
+      "Concat",    "Gather",  "Scatter",   "Reduce",  "ArgReduce", "Cumulate",  "TopK",      "Window",
+      "MatMul",    "Conv",    "Recurrent", "Softmax", "Normalize", "Attention", "Resample",  "Suppress",
+      "ReadSizes", "Require", "If",        "Loop",    "Call"};
   static_assert(std::size(kNames) == std::variant_size_v<Op>);
   return kNames[op.index()];
 }
@@ -41,6 +41,7 @@ void for_each_dim(Op& op, const std::function<void(Dim&)>& f) {
   if (auto* slice = std::get_if<Slice>(&op)) each(slice->starts);
   if (auto* window = std::get_if<Window>(&op)) each(window->sliding.pads);
   if (auto* conv = std::get_if<Conv>(&op)) each(conv->sliding.pads);
+  if (auto* call = std::get_if<Call>(&op)) f(call->scratch);
   if (auto* requirement = std::get_if<Require>(&op)) {
     f(requirement->value);
     std::ranges::for_each(requirement->shapes, each);

@@ -12,6 +12,7 @@
 // negative. Operands that are combined have one element type, and nothing broadcasts implicitly.
 namespace tempra::ir {
 
+class External;
 struct Graph;
 
 // Sources.
@@ -180,10 +181,15 @@ struct Loop {
   std::shared_ptr<const Graph> body;
   int carried;
 };
+/// Runs a plugin's kernel, with this many bytes of scratch memory. Operands and results are of any types.
+struct Call {
+  std::shared_ptr<const External> kernel;
+  Dim scratch;
+};
 
 using Op = std::variant<Constant, Iota, DimValue, Map, Reshape, Transpose, Broadcast, Slice, Concat, Gather,
                         Scatter, Reduce, ArgReduce, Cumulate, TopK, Window, MatMul, Conv, Recurrent, Softmax,
-                        Normalize, Attention, Resample, Suppress, ReadSizes, Require, If, Loop>;
+                        Normalize, Attention, Resample, Suppress, ReadSizes, Require, If, Loop, Call>;
 
 /// "Conv".
 std::string_view name_of(const Op& op);

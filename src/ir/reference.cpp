@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ir/external.h"
 #include "ir/reference/kernels.h"
 
 namespace tempra::ir {
@@ -95,6 +96,14 @@ struct Evaluator {
   }
 
   Tensors operator()(const Loop& op) const { return bound(run_loop(op, inputs, results, sizes)); }
+
+  Tensors operator()(const Call& op) const {
+    if (!op.kernel->runs_on(Device::Kind::Cpu)) fail("the plugin {} has no CPU function", op.kernel->name());
+    Tensors outputs;
+    for (const Type& type : results) outputs.emplace_back(type.dtype, tempra::evaluate(type.shape, sizes));
+    op.kernel->run_on_cpu({inputs, outputs, Tensor(DType::U8, {op.scratch.evaluate(sizes)})});
+    return outputs;
+  }
 
   template <class T>
   Tensors operator()(const T& op) const {

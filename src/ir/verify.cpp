@@ -270,6 +270,7 @@ struct Verifier {
     same({in[0].dtype, {product(in[0].shape)}}, {DType::I64, {std::ssize(op.symbols)}});
   }
   void operator()(const Require& /*op*/) const { counts(0, 0); }
+  void operator()(const Call& op) const { expect(op.kernel != nullptr, "it has no kernel"); }
   void operator()(const If& op) const {
     same(in.at(0), {DType::Bool, {}});
     for (const Graph* branch : {op.then_branch.get(), op.else_branch.get()}) {

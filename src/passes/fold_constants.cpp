@@ -12,7 +12,7 @@ namespace {
 constexpr std::int64_t kAlwaysAffordable = 1 << 18;
 
 bool has_constant_dims(const ir::Graph& graph, const ir::Node& node) {
-  bool constant = !node.outputs.empty() && !node.is<ir::If, ir::Loop>();
+  bool constant = !node.outputs.empty() && !node.is<ir::If, ir::Loop, ir::Call>();
   ir::Op op = node.op;
   ir::for_each_dim(op, [&](const Dim& dim) { constant = constant && dim.is_constant(); });
   return constant &&

@@ -30,7 +30,8 @@ std::vector<bool> find_delicate(const ir::Graph& graph) {
   std::vector<bool> delicate(graph.values.size());
   for (const ir::ValueId output : graph.outputs) delicate[output] = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    bool matters = node->outputs.size() != 1 || node->is<ir::If, ir::Loop>() || delicate[node->outputs[0]];
+    bool matters =
+        node->outputs.size() != 1 || node->is<ir::If, ir::Loop, ir::Call>() || delicate[node->outputs[0]];
     if (node->is<ir::MatMul, ir::Conv, ir::Softmax, ir::Normalize>()) matters = false;
     if (const auto* map = node->as<ir::Map>()) {
       const Opcode last = map->expr.code[map->expr.results[0]].opcode;

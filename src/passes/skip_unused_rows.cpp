@@ -80,8 +80,9 @@ std::vector<std::optional<Rows>> find_needed_rows(const ir::Graph& graph) {
   // Rows must not cross a decision of the host, after which their bounds may first be known and checked.
   std::vector<int> run_start{0};
   for (const ir::Node& node : graph.nodes) {
-    run_start.push_back(node.is<ir::If, ir::Loop, ir::ReadSizes>() ? static_cast<int>(run_start.size())
-                                                                   : run_start.back());
+    run_start.push_back(node.is<ir::If, ir::Loop, ir::ReadSizes, ir::Call>()
+                            ? static_cast<int>(run_start.size())
+                            : run_start.back());
   }
   for (std::size_t i = graph.nodes.size(); i-- > 0;) {
     const ir::Node& node = graph.nodes[i];

@@ -82,8 +82,8 @@ ir::Graph widen_halves(const ir::Graph& graph, const Target& /*target*/) {
     if (std::ranges::none_of(node.inputs, was_half)) return rewriter.copy(node, inputs);
 
     const bool moves = node.is<ir::Reshape, ir::Transpose, ir::Broadcast, ir::Slice, ir::Concat>();
-    const bool stays =
-        node.is<ir::If, ir::Loop>() || (moves && std::ranges::all_of(inputs, is_half, &Value::dtype));
+    const bool stays = node.is<ir::If, ir::Loop, ir::Call>() ||
+                       (moves && std::ranges::all_of(inputs, is_half, &Value::dtype));
     const auto new_type = [&](ir::ValueId old) {
       return stays ? graph.type(old).dtype : wide(graph.type(old).dtype);
     };

@@ -9,15 +9,11 @@
 #include "passes/passes.h"
 #include "plan/cache.h"
 #include "plan/schedule.h"
+#include "tempra/layer.h"
 
 namespace tempra::plan {
 
-/// One kernel of a plan, for reports.
-struct Layer {
-  std::string name, kernel;
-  double flops = 0, bytes = 0;
-  double milliseconds = 0;
-};
+using tempra::Layer;
 
 /// One context's place on a device: its stream, and scratch memory that its plans share. Work runs in order.
 class Queue {
@@ -33,6 +29,8 @@ class Queue {
   virtual void set_stream(void* /*stream*/) {}
   /// Makes later work wait for what is now on the caller's CUstream.
   virtual void wait_for(void* /*stream*/) {}
+  /// Calls `work` with the CUstream that is in use, while its context is current.
+  virtual void with_stream(const std::function<void(void*)>& work) { work(nullptr); }
   /// The device's time for what `work` puts on this queue, in milliseconds. It waits for that work.
   virtual double time(const std::function<void()>& work) = 0;
 };

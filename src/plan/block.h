@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "plan/backend.h"
+#include "plan/plugin_call.h"
 
 // What an Executable holds, and an Executor runs.
 namespace tempra::plan {
@@ -41,8 +42,8 @@ struct Repeat {
 };
 
 struct Stage {
-  std::variant<Kernels, ir::ReadSizes, Branch, Repeat> work;
-  /// Slots of the block. An input is -1 if `known` has its value.
+  std::variant<Kernels, ir::ReadSizes, Branch, Repeat, PluginCall> work;
+  /// Slots of the block. An input is -1 if `known` or the plugin's call has its value.
   std::vector<int> inputs, outputs;
   Dims known;
   std::vector<ir::Type> results;

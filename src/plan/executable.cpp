@@ -60,6 +60,8 @@ class Compiler {
       stage.results = types_of(graph, piece.outputs);
       if (piece.decision == nullptr) {
         stage.work = compile_kernels(piece.graph);
+      } else if (piece.decision->is<ir::Call>()) {
+        stage.work = PluginCall(graph, *piece.decision, backend_.device());
       } else {
         compile_decision(graph, *piece.decision, stage);
       }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 
 #include "core/dtype.h"
 #include "plan/block.h"
@@ -38,6 +39,7 @@ struct Executor::State {
   std::vector<std::int64_t> sizes;
   /// By Kernels::number, each with the latest plan first.
   std::vector<std::list<Planned>> plans;
+  std::map<const PluginCall*, Tensors> constants;
   std::vector<void*> input_addresses, output_addresses;
   std::vector<Layer>* layers = nullptr;
 
@@ -89,19 +91,42 @@ struct Executor::State {
     return recent.emplace_front(make_plan(kernels, results));
   }
 
-  Tensors launch(const Stage& stage, std::span<const Tensor> slots, std::span<const Tensor> given) {
-    const Planned& planned = plan_for(std::get<Kernels>(stage.work), stage.results);
+  Tensors outputs_for(const Stage& stage, const std::vector<Shape>& shapes, std::span<const Tensor> given) {
     Tensors outputs;
-    outputs.reserve(stage.results.size());
+    outputs.reserve(shapes.size());
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      const DType type = stage.results[i].dtype;
+      if (!given.empty()) check_output(given[i], type, shapes[i], i);
+      outputs.push_back(given.empty() ? queue.allocate(type, shapes[i]) : given[i]);
+    }
+    return outputs;
+  }
+
+  Tensors call(const Stage& stage, std::span<const Tensor> slots, std::span<const Tensor> given) {
+    const auto& plugin = std::get<PluginCall>(stage.work);
+    if (!constants.contains(&plugin)) constants[&plugin] = plugin.place_constants(queue);
+    Tensors inputs = constants[&plugin];
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (stage.inputs[i] >= 0) inputs[i] = slots[stage.inputs[i]];
+    }
+    const Sizes own = sizes_of(plugin.symbols());
+    Tensors outputs = outputs_for(stage, plugin.shapes(own), given);
+    if (layers != nullptr) {
+      layers->push_back(plugin.profile(queue, own, inputs, outputs));
+    } else {
+      plugin.run(queue, own, inputs, outputs);
+    }
+    return outputs;
+  }
+
+  Tensors launch(const Stage& stage, std::span<const Tensor> slots, std::span<const Tensor> given) {
+    if (std::holds_alternative<PluginCall>(stage.work)) return call(stage, slots, given);
+    const Planned& planned = plan_for(std::get<Kernels>(stage.work), stage.results);
+    Tensors outputs = outputs_for(stage, planned.shapes, given);
     input_addresses.clear();
     output_addresses.clear();
     for (const int slot : stage.inputs) input_addresses.push_back(slots[slot].data());
-    for (std::size_t i = 0; i < stage.results.size(); ++i) {
-      const DType type = stage.results[i].dtype;
-      if (!given.empty()) check_output(given[i], type, planned.shapes[i], i);
-      outputs.push_back(given.empty() ? queue.allocate(type, planned.shapes[i]) : given[i]);
-      output_addresses.push_back(outputs.back().data());
-    }
+    for (const Tensor& output : outputs) output_addresses.push_back(output.data());
     if (planned.plan && layers != nullptr) {
       std::ranges::move(planned.plan->profile(input_addresses, output_addresses),
                         std::back_inserter(*layers));
@@ -176,6 +201,7 @@ struct Executor::State {
   Tensors run(const Stage& stage, const Tensors& slots) {
     const ir::Overloaded work{
         [&](const Kernels&) { return launch(stage, slots, {}); },
+        [&](const PluginCall&) { return call(stage, slots, {}); },
         [&](const ir::ReadSizes& op) {
           const std::vector<std::int64_t> values = read(slots[stage.inputs[0]]);
           for (std::size_t i = 0; i < values.size(); ++i) set(op.symbols[i], values[i]);

@@ -77,8 +77,8 @@ class Abilities {
   virtual bool widens_on_load() const = 0;
 };
 
-/// Fuses an optimised graph that has no If, Loop or ReadSizes. Requirements are the executor's, and are
-/// dropped.
+/// Fuses an optimised graph that has no If, Loop, ReadSizes or Call. Requirements are the executor's, and
+/// are dropped.
 Schedule make_schedule(const ir::Graph& graph, const Abilities& abilities);
 
 /// The schedule with the symbols that have a value replaced.

@@ -47,6 +47,7 @@ class Splitter {
     const int scalars = node.is<ir::Loop>() ? 2 : node.is<ir::If>() ? 1 : 0;
     for (int i = 0; i < std::ssize(piece.inputs); ++i) {
       if (i < scalars && known_scalar(graph_, piece.inputs[i])) piece.inputs[i] = -1;
+      if (node.is<ir::Call>() && constant_of(graph_, node.inputs[i])) piece.inputs[i] = -1;
       if (piece.inputs[i] >= 0) demand(piece.inputs[i]);
     }
     return piece;
@@ -110,7 +111,17 @@ std::optional<Dim> known_scalar(const ir::Graph& graph, ValueId value) {
   return std::nullopt;
 }
 
+const Tensor* constant_of(const ir::Graph& graph, ValueId value) {
+  const ir::Node* node = graph.producer(value);
+  return node != nullptr && node->is<ir::Constant>() ? &node->as<ir::Constant>()->value : nullptr;
+}
+
 std::vector<Piece> split(const ir::Graph& graph, bool writes_outputs) {
+  // A plugin at the end writes the outputs itself, which spares a copy.
+  if (!graph.nodes.empty() && graph.nodes.back().is<ir::Call>() &&
+      graph.nodes.back().outputs == graph.outputs) {
+    writes_outputs = false;
+  }
   Splitter splitter(graph);
   if (writes_outputs) {
     splitter.want_exactly(graph.outputs);
@@ -120,7 +131,7 @@ std::vector<Piece> split(const ir::Graph& graph, bool writes_outputs) {
   std::vector<Piece> pieces;
   for (auto end = static_cast<int>(graph.nodes.size()); end >= 0;) {
     int first = end;
-    while (first > 0 && !graph.nodes[first - 1].is<ir::If, ir::Loop, ir::ReadSizes>()) --first;
+    while (first > 0 && !graph.nodes[first - 1].is<ir::If, ir::Loop, ir::ReadSizes, ir::Call>()) --first;
     Piece piece = splitter.kernels(first, end);
     if (!piece.graph.nodes.empty() || (writes_outputs && pieces.empty())) pieces.push_back(std::move(piece));
     if (first > 0) pieces.push_back(splitter.decision(graph.nodes[first - 1]));

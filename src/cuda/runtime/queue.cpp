@@ -169,6 +169,11 @@ void Queue::set_stream(void* stream) {
 
 void Queue::wait_for(void* stream) { order(static_cast<CUstream>(stream), stream_); }
 
+void Queue::with_stream(const std::function<void(void*)>& work) {
+  const Current current(context_.handle);
+  work(stream_);
+}
+
 double Queue::time(const std::function<void()>& work) {
   const Current current(context_.handle);
   check(driver().cuEventRecord(start_.get(), stream_), "timing");

@@ -30,6 +30,7 @@ class Queue final : public plan::Queue {
   void synchronize() override;
   void set_stream(void* stream) override;
   void wait_for(void* stream) override;
+  void with_stream(const std::function<void(void*)>& work) override;
   double time(const std::function<void()>& work) override;
 
   // The rest is for plans, and needs the context to be current.

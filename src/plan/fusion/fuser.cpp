@@ -70,7 +70,7 @@ class Fuser {
   }
 
   void visit(const ir::Node& node) {
-    ensure(!node.is<ir::If, ir::Loop, ir::ReadSizes>(), "a schedule holds no decision of the host");
+    ensure(!node.is<ir::If, ir::Loop, ir::ReadSizes, ir::Call>(), "a schedule holds no decision of the host");
     if (node.is<ir::Require>()) return;
     const ValueId result = node.outputs[0];
     if (const auto* constant = node.as<ir::Constant>()) {
