@@ -238,9 +238,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TEMPRA_BENCH_MODELS", Path(__file__).parent.parent / "build" / "models"))
 
 
-def export(name: str) -> Path:
+def export(name: str, open_axes: tuple[int, ...] = ()) -> Path:
     """The model's ONNX file, which is written unless the cache folder has it."""
-    path = cache_folder() / f"{name}.onnx"
+    path = cache_folder() / f"{name}{'-open' if open_axes else ''}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}.part")
@@ -252,6 +252,7 @@ def export(name: str) -> Path:
                 unfinished,
                 input_names=["input"],
                 output_names=["output"],
+                dynamic_axes={"input": {axis: f"axis{axis}" for axis in open_axes}},
                 opset_version=17,
                 dynamo=False,
             )

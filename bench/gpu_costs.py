@@ -1,0 +1,134 @@
+"""What a GPU engine costs beside its kernels: building, loading, calling, new sizes and memory."""
+
+import argparse
+import itertools
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import models
+import torch
+
+import tempra
+
+Figures = Iterator[tuple[str, float, str]]
+
+# The axes to leave open, and the shapes that the engine then meets.
+OPEN = {
+    "resnet50": ((0, 2, 3), [(1 + i % 3, 3, 97 + i, 320 - i) for i in range(200)]),
+    "bert-base": ((0, 1), [(1 + i % 3, 9 + i) for i in range(200)]),
+}
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def used_megabytes() -> float:
+    """By all but PyTorch's tensors."""
+    free, total = torch.cuda.mem_get_info()
+    return (total - free - torch.cuda.memory_reserved()) / 2**20
+
+
+def build(path: Path, fast: bool = False) -> tempra.Engine:
+    return tempra.build(path, "cuda", "fp16", io_types="float16", fast=fast)
+
+
+def on_gpu(x: torch.Tensor) -> torch.Tensor:
+    return x.to("cuda", torch.float16) if x.is_floating_point() else x.cuda()
+
+
+def building(path: Path, folder: Path) -> Figures:
+    os.environ["TEMPRA_CACHE_DIR"] = str(folder / "fast")
+    yield "build with --fast, empty cache", seconds(partial(build, path, fast=True)), "s"
+    os.environ["TEMPRA_CACHE_DIR"] = str(folder / "tuned")
+    yield "tuned build, empty cache", seconds(partial(build, path)), "s"
+    yield "tuned build, warm cache", seconds(partial(build, path)), "s"
+    build(path).save(folder / "engine")
+    os.environ["TEMPRA_CACHE_DIR"] = ""
+    yield "load", seconds(partial(tempra.load, folder / "engine")), "s"
+
+
+def memory(name: str, engine: tempra.Engine, x: torch.Tensor) -> Figures:
+    before = used_megabytes()
+    engine(x), engine(x)
+    yield "activations", used_megabytes() - before, "MB"
+    module = models.make_module(name).to("cuda", torch.float16).requires_grad_(False)
+    module(x)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    module(x)
+    yield "activations in PyTorch", (torch.cuda.max_memory_allocated() - before) / 2**20, "MB"
+
+
+def calling(engine: tempra.Engine, x: torch.Tensor) -> Figures:
+    """Each call is awaited, so that the host's time cannot hide behind the GPU's."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        engine(x)
+    inputs, outputs, slots = [x.clone() for _ in range(3)], [None] * 3, itertools.cycle(range(3))
+
+    def at_new_addresses() -> None:
+        slot = next(slots)
+        outputs[slot] = engine(inputs[slot])
+
+    def microseconds(work: Callable[[], object]) -> float:
+        return statistics.median(seconds(work) for _ in range(300)) * 1e6
+
+    replay = microseconds(graph.replay)
+    yield "graph replay", replay, "us"
+    yield "a call adds", microseconds(partial(engine, x)) - replay, "us"
+    yield "a call at new addresses adds", microseconds(at_new_addresses) - replay, "us"
+
+
+def overlapping(engine: tempra.Engine, x: torch.Tensor) -> Figures:
+    arrays = [x.cpu().numpy()] * 200
+    for threads in (1, 2):
+        with ThreadPoolExecutor(threads) as pool:
+            rounds = [seconds(lambda: list(pool.map(engine, arrays))) for _ in range(2)]
+        yield f"a call from NumPy, {threads} at a time", min(rounds) / len(arrays) * 1e6, "us"
+
+
+def new_sizes(name: str) -> Figures:
+    axes, shapes = OPEN[name]
+    engine = build(models.export(name, axes))
+    delays, used = [], []
+    for shape in shapes * 2:
+        call = partial(engine, on_gpu(models.draw_input(models.MODELS[name], shape, seed=0)))
+        times = [seconds(call) for _ in range(3)]
+        delays.append(max(times) - times[-1])
+        used.append(used_megabytes())
+    yield "a new size adds at most", max(delays) * 1e3, "ms"
+    yield f"growth on a second pass over {len(shapes)} sizes", used[-1] - used[len(shapes) - 1], "MB"
+
+
+def measure(name: str, folder: Path) -> Figures:
+    yield from building(models.export(name), folder)
+    engine, x = tempra.load(folder / "engine"), on_gpu(models.example_input(name))
+    yield from memory(name, engine, x)
+    yield from calling(engine, x)
+    yield from overlapping(engine, x)
+    if name in OPEN:
+        yield from new_sizes(name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(OPEN), help="names from models.py")
+    torch.cuda.synchronize()
+    for name in parser.parse_args().models:
+        with tempfile.TemporaryDirectory() as folder:
+            for what, figure, unit in measure(name, Path(folder)):
+                print(f"{name:<20}{what:<44}{figure:10.2f} {unit}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
