@@ -18,6 +18,9 @@ using Shapes = std::map<std::string, Shape>;
 /// Told how far a long stage of a build or a load is. It may throw to stop it.
 using Progress = std::function<void(std::string_view stage, std::size_t done, std::size_t total)>;
 
+/// Takes the lines of the verbose log, which tells where each custom operator was looked for and found.
+using Log = std::function<void(std::string_view line)>;
+
 struct BuildOptions {
   /// "auto", "cpu", "cuda" or "cuda:N".
   std::string device = "auto";
@@ -35,6 +38,7 @@ struct BuildOptions {
   /// A file of kernels and tuning choices, which the build draws on if it exists and then adds to.
   std::filesystem::path cache_file = {};
   Progress progress = {};
+  Log log = {};
 };
 
 struct LoadOptions {
@@ -42,6 +46,7 @@ struct LoadOptions {
   std::string device = "auto";
   int threads = 0;
   Progress progress = {};
+  Log log = {};
 };
 
 /// The precision called "fp32", "tf32", "fp16" or "bf16".
