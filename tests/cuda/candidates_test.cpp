@@ -52,6 +52,10 @@ TEST_F(EveryCandidate, OfAStem) {
   check(FP16, [](Case& c) { return Values{conv_layer(c, c.input({2, 3, 45, 51}), 40, {7, 2})}; });
 }
 
+TEST_F(EveryCandidate, OfAStemWhoseWindowsStartAtOddElements) {
+  check(BF16, [](Case& c) { return Values{relu(convolve(c, c.input({3, 171, 203, 1}), 24, {5}))}; });
+}
+
 TEST_F(EveryCandidate, OfADilatedConvolutionInGroups) {
   check(BF16, [](Case& c) { return Values{convolve(c, c.input({3, 37, 41, 128}), 128, {3, 1, 2}, 16)}; });
 }

@@ -98,7 +98,9 @@ Recipe make(Site site, const Product& p, Tiling t) {
     writer.epilogue(site.job.step, {p.columns, p.batches * p.rows});
   }
   if (p.packable) {
-    writer.weights("B", p);
+    Packed packed = packing(p.b, (p.batches * p.columns).value(), p.taps, p.channels.value(), p.precision);
+    packed.request.padded_depth = round_up(p.depth.value(), 8);
+    writer.weights("B", p, packed);
   } else {
     writer.accessor("B", p.b, {p.depth, p.columns, p.batches});
   }

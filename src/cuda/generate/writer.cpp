@@ -157,10 +157,8 @@ void Writer::accessor(std::string_view name, const Packed& packed, DType type, c
                   view, grid);
 }
 
-void Writer::weights(std::string_view name, const Product& p) {
-  const std::int64_t depth = round_up(p.depth.value(), 8);
-  Packed packed = packing(p.b, (p.batches * p.columns).value(), p.taps, p.channels.value(), p.precision);
-  packed.request.padded_depth = depth;
+void Writer::weights(std::string_view name, const Product& p, const Packed& packed) {
+  const std::int64_t depth = packed.request.padded_depth;
   accessor(name, packed, p.element, View::dense({p.batches, p.columns, depth}),
            {depth, p.columns, p.batches});
 }

@@ -45,8 +45,8 @@ class Writer {
   /// The same for weights that are packed into `view`.
   void accessor(std::string_view name, const Packed& packed, DType type, const plan::View& view,
                 const Grid& grid);
-  /// The accessor of a product's packable weights, as rows of its whole depth.
-  void weights(std::string_view name, const Product& product);
+  /// The accessor of a product's weights, packed as rows of its whole depth.
+  void weights(std::string_view name, const Product& product, const Packed& packed);
   /// Defines Result, Extras, fetch_extras() and finish().
   void epilogue(const plan::Step& step, const Grid& grid);
   /// Defines what sliding.cuh needs, and the input's accessor, whose columns are channels.

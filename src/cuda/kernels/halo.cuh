@@ -1,50 +1,36 @@
-// Thin convolutions of stride 1 with mma.sync. The weights stay in shared memory, and each patch of the input
-// is loaded once with its halo: a tap is only another address in it. A patch is 16 pixels wide, and each warp
-// takes kTilesDown of its rows. With two stages the next patch arrives meanwhile.
+// Thin convolutions with mma.sync. The weights stay in shared memory, and each patch of the input is loaded
+// once with its halo: a tap is only another address in it. A patch is 16 pixels wide, and each warp takes
+// kTilesDown of its rows. With two stages the next patch arrives meanwhile.
 #include "fragments.cuh"
 #include "mma.cuh"
 #include "permutation.cuh"
 
-constexpr int kChunk = 16 / sizeof(Element), kPixelChunks = kChannels / kChunk,
-              kWeightChunks = kTapsY * kTapsX * kPixelChunks;
-constexpr int kPatchHeight = kWarpsDown * kTilesDown,
-              kTileColumns = kThreads / 32 / kWarpsDown * kTilesAcross * 8;
-constexpr int kHaloWidth = 16 + (kTapsX - 1) * kDilationX,
-              kHaloHeight = kPatchHeight + (kTapsY - 1) * kDilationY;
-// Odd multiples of 16, so that eight rows never share a bank.
-constexpr int kPixelPitch = kPixelChunks * 16 + 16, kWeightPitch = kWeightChunks * 16 + 16;
-constexpr int kLineBytes = kHaloWidth * kPixelPitch, kStagesAt = kTileColumns * kWeightPitch;
-static_assert(kPixelChunks % 2 == 0 && kStagesAt + kStages * kHaloHeight * kLineBytes <= kSharedBytes);
+constexpr int kChunk = 16 / sizeof(Element), kPatchHeight = kWarpsDown * kTilesDown;
+constexpr int kTileColumns = kThreads / 32 / kWarpsDown * kTilesAcross * 8;
+constexpr int kHaloWidth = 15 * kStrideX + (kTapsX - 1) * kDilationX + 1;
+constexpr int kHaloHeight = (kPatchHeight - 1) * kStrideY + (kTapsY - 1) * kDilationY + 1;
 
 struct Patch {
   int x, y;
   Index image;
+
+  // Gives the offset of a pixel of the halo, and whether the input has that pixel.
+  TEMPRA_INLINE bool locate(const Params& p, int right, int below, Index& offset) const {
+    const Axis down = axis(p, 0), across = axis(p, 1);
+    const int in_x = x * kStrideX - across.pad + right, in_y = y * kStrideY - down.pad + below;
+    offset = image * image_pitch(p) + in_y * down.pitch + in_x * across.pitch;
+    return u32(in_x) < u32(across.in) && u32(in_y) < u32(down.in);
+  }
 };
 
-TEMPRA_INLINE void load_patch(const Params& p, char* to, const Patch& patch) {
-  const Axis down = axis(p, 0), across = axis(p, 1);
-#pragma unroll 4
-  for (u32 i = threadIdx.x; i < kHaloHeight * kHaloWidth * kPixelChunks; i += kThreads) {
-    const u32 pixel = i / kPixelChunks, chunk = i % kPixelChunks;
-    const int x = patch.x - across.pad + pixel % kHaloWidth, y = patch.y - down.pad + pixel / kHaloWidth;
-    const Place from{Index(chunk * kChunk), 0, 0,
-                     patch.image * image_pitch(p) + y * down.pitch + x * across.pitch};
-    copy_chunk<A, Element>(p, to + pixel * kPixelPitch + chunk * 16, from,
-                           u32(x) < u32(across.in) && u32(y) < u32(down.in) ? kChunk : 0);
-  }
-}
+#if TEMPRA_NARROW
+#include "halo_narrow.cuh"
+#else
+#include "halo_wide.cuh"
+#endif
 
-TEMPRA_INLINE void multiply(const char* halo, const char* weights, Sums& sums) {
-#pragma unroll 1
-  for (int y = 0; y < kTapsY; ++y) {
-    FOR_UNROLLED (int i = 0; i < kTapsX * kPixelChunks; i += 2) {
-      const char* a = halo + y * kDilationY * kLineBytes + i / kPixelChunks * kDilationX * kPixelPitch +
-                      i % kPixelChunks * 16;
-      multiply_tiles<Element, kPixelPitch, kLineBytes, kWeightPitch>(
-          a, weights + (y * kTapsX * kPixelChunks + i) * 16, sums);
-    }
-  }
-}
+constexpr int kStagesAt = kTileColumns * kWeightPitch;
+static_assert(kStagesAt + kStages * kHaloHeight * kLineBytes <= kSharedBytes);
 
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_halo(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
@@ -69,8 +55,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_halo(const __grid_
   const auto stage = [&](u32 count) {
     return shared + kStagesAt + count % kStages * kHaloHeight * kLineBytes;
   };
+  Delivery delivery;
   const auto request = [&](u32 number, u32 count) {
-    if (number < patches) load_patch(p, stage(count), patch_at(number));
+    if (number < patches) delivery.start(p, stage(count), patch_at(number));
     commit_copies();
   };
   await_inputs();
@@ -86,11 +73,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_halo(const __grid_
                     kColumns % kTileColumns == 0 ? kRun : valid_columns<kRun>(column, kColumns),
                     x < width && y < height};
     });
+    delivery.finish(stage(count));
     await_copies<0>();
     __syncthreads();
     if (kStages > 1) request(number + stride, count + 1);
     Sums sums = {};
-    multiply(stage(count) + warp_row * kLineBytes, shared + warp_column * kWeightPitch, sums);
+    multiply(stage(count) + warp_row * kStrideY * kLineBytes, shared + warp_column * kWeightPitch, sums);
     if (kStages == 1) __syncthreads(), request(number + stride, 0);
     epilogue.run(p, [&](int f, float(&values)[kRun]) { Fragment{f}.read(sums, values); });
   }

@@ -55,25 +55,36 @@ TEMPRA_INLINE void mma(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
 #endif
 }
 
-// Multiplies 32 bytes of depth. Rows of A are kPitchA apart within a tile, and its tiles are kTileA apart.
-template <class T, int kPitchA, int kTileA, int kPitchB, class Sum, int kDown, int kSums>
-TEMPRA_INLINE void multiply_tiles(const char* a, const char* b, Sum (&sums)[kDown][kSums]) {
+template <class T, int kCount>
+TEMPRA_INLINE void load_operand(u32 (&registers)[kCount], const char* row) {
+  load_matrices(registers, row);
+  // The instruction would drop the bits that TF32 lacks, not round them.
+  if constexpr (kSame<T, float>) {
+    FOR_UNROLLED (u32& word : registers)
+      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+  }
+}
+
+// Multiplies 32 bytes of depth, with A in registers.
+template <class T, int kPitchB, class Sum, int kDown, int kSums>
+TEMPRA_INLINE void multiply_loaded(const u32 (&left)[kDown][4], const char* b, Sum (&sums)[kDown][kSums]) {
   constexpr int kAcross = kSums / 4;
-  const auto load = [](auto& registers, const char* row) {
-    load_matrices(registers, row);
-    // The instruction would drop the bits that TF32 lacks, not round them.
-    if constexpr (kSame<T, float>) {
-      FOR_UNROLLED (u32& word : registers)
-        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
-    }
-  };
-  u32 left[kDown][4], right[kAcross == 1 ? 2 : 4];
-  FOR_UNROLLED (int m = 0; m < kDown; ++m) load(left[m], a + m * kTileA + lane_offset_in_a(kPitchA));
+  u32 right[kAcross == 1 ? 2 : 4];
   FOR_UNROLLED (int n = 0; n < kAcross; ++n) {
-    if (n % 2 == 0) load(right, b + n * 8 * kPitchB + lane_offset_in_b(kPitchB) % (kAcross * 8 * kPitchB));
+    if (n % 2 == 0)
+      load_operand<T>(right, b + n * 8 * kPitchB + lane_offset_in_b(kPitchB) % (kAcross * 8 * kPitchB));
     FOR_UNROLLED (int m = 0; m < kDown; ++m)
       mma<T>(sums[m] + 4 * n, left[m], right[n % 2 * 2], right[n % 2 * 2 + 1]);
   }
+}
+
+// The same where rows of A are kPitchA apart within a tile, and its tiles are kTileA apart.
+template <class T, int kPitchA, int kTileA, int kPitchB, class Sum, int kDown, int kSums>
+TEMPRA_INLINE void multiply_tiles(const char* a, const char* b, Sum (&sums)[kDown][kSums]) {
+  u32 left[kDown][4];
+  FOR_UNROLLED (int m = 0; m < kDown; ++m)
+    load_operand<T>(left[m], a + m * kTileA + lane_offset_in_a(kPitchA));
+  multiply_loaded<T, kPitchB>(left, b, sums);
 }
 
 // Whether 16 bytes of an accessor can go to shared memory as they are.
