@@ -50,13 +50,16 @@ struct Patches {
   }
   // The elements of a narrow patch that each thread holds in registers.
   std::int64_t held(const Product& p) const {
-    return is_narrow(p) ? ceil_div(p.channels * halo(p, 0) * halo(p, 1), threads()).value() : 0;
+    if (!is_narrow(p)) return 0;
+    const std::int64_t line = p.channels.value() * halo(p, 1), workers = round_up(line, threads());
+    return workers / threads() * ceil_div(Dim(halo(p, 0)), workers / line).value();
   }
   std::int64_t shared_bytes(const Product& p) const {
     return columns() * (depth_bytes(p) + 16) + stages * halo_bytes(p);
   }
   std::int64_t resident(const Product& p, const Gpu& gpu) const {
-    return std::min<std::int64_t>(gpu.shared_bytes / (shared_bytes(p) + 512), 512 / threads());
+    return std::min<std::int64_t>(gpu.shared_bytes / (shared_bytes(p) + 512),
+                                  (held(p) > 8 && tiles_down * tiles_across > 8 ? 384 : 512) / threads());
   }
   std::int64_t across(const Product& p) const { return ceil_div(p.columns, columns()).value(); }
   Dim count(const Product& p) const {
@@ -80,6 +83,7 @@ Recipe make(Site site, const Product& p, Patches t) {
   writer.constant("kTilesDown", t.tiles_down);
   writer.constant("kTilesAcross", t.tiles_across);
   writer.constant("kStages", t.stages);
+  writer.constant("kResident", t.resident(p, site.gpu));
   writer.constant("kChannels", p.channels.value());
   writer.constant("kColumns", p.columns.value());
   for (const int i : {0, 1}) {
@@ -105,7 +109,7 @@ double cost(const Gpu& gpu, const Product& p, Patches t, const Sizes& sizes) {
   const double per_slice =
       std::max(1.6 * t.tiles_down * t.tiles_across, 4.0 * t.tiles_down + 2 * t.tiles_across);
   const double resident = std::min(patches, static_cast<double>(t.resident(p, gpu)));
-  const double busy = t.threads() / 32.0 * (slices * per_slice + 5.0 * static_cast<double>(t.held(p))) +
+  const double busy = t.threads() / 32.0 * (slices * per_slice + 3.0 * static_cast<double>(t.held(p))) +
                       t.height() * 16 * t.columns() * 0.08;
   const double waiting = (t.stages > 1 ? 300 : 900) + static_cast<double>(t.halo_bytes(p)) / 64 + slices * 20;
   const double weights = resident * t.columns() * slices * 0.4;

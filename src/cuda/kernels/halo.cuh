@@ -32,7 +32,8 @@ struct Patch {
 constexpr int kStagesAt = kTileColumns * kWeightPitch;
 static_assert(kStagesAt + kStages * kHaloHeight * kLineBytes <= kSharedBytes);
 
-extern "C" __global__ void __launch_bounds__(kThreads) tempra_halo(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(kThreads, kResident)
+    tempra_halo(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
   begin_kernel(p.eager);
   constexpr int kAcross = ceil_div(kColumns, kTileColumns);

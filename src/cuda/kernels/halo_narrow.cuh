@@ -9,17 +9,20 @@ constexpr int kElementPitch = kStrideX * kChannels % 2 == 0 ? 2 : 4;
 constexpr int kLineBytes = ceil_div((kHaloWidth * kChannels + 1) * kElementPitch, 16) * 16;
 static_assert(sizeof(Element) == 2 && kDilationX == 1);
 
-// The input may have any layout and type, so it comes through registers.
+// The input may have any layout and type, so it comes through registers. A thread stays in one column of the
+// patch, which leaves it little to work out for each element.
 class Delivery {
-  static constexpr int kElements = kHaloHeight * kChannels * kHaloWidth,
-                       kEach = ceil_div(kElements, kThreads);
+  static constexpr int kLineElements = kHaloWidth * kChannels, kPasses = ceil_div(kLineElements, kThreads);
+  static constexpr int kCrews = kPasses * kThreads / kLineElements,
+                       kEach = kPasses * ceil_div(kHaloHeight, kCrews);
 
   template <class Visit>
   static TEMPRA_INLINE void for_each_element(Visit visit) {
     FOR_UNROLLED (int i = 0; i < kEach; ++i) {
-      const u32 element = threadIdx.x + i * kThreads, line = element / kHaloWidth;
-      if ((i + 1) * kThreads <= kElements || element < kElements)
-        visit(i, element % kHaloWidth, line / kChannels, line % kChannels);
+      const u32 worker = threadIdx.x + i % kPasses * kThreads, crew = kCrews > 1 ? worker / kLineElements : 0;
+      const u32 y = crew + i / kPasses * kCrews;
+      if (worker < kCrews * kLineElements && y < kHaloHeight)
+        visit(i, worker % kHaloWidth, y, worker / kHaloWidth % kChannels);
     }
   }
 
