@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <cstdint>
+#include <random>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -25,12 +25,13 @@ namespace fs = std::filesystem;
   fail("{}: cannot {} the file: {}", path.string(), action, cause);
 }
 
+int open_file(const fs::path& path, int flags) { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); }
+
 /// An open file. Errors speak of `name`, which for a temporary file is the one that it will replace.
 class File {
  public:
-  File(const fs::path& path, int flags, fs::path name)
-      : name_(std::move(name)), descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) fail_on(name_, flags == O_RDONLY ? "read" : "write");
+  File(int descriptor, const fs::path& name, std::string_view action) : name_(name), descriptor_(descriptor) {
+    if (descriptor_ < 0) fail_on(name_, action);
   }
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -50,8 +51,7 @@ class File {
     return text;
   }
 
-  /// Writes all that `produce` gives and closes, which is when some file systems report a full disk.
-  void fill(const std::function<void(const Sink&)>& produce) {
+  void fill(const std::function<void(const Sink&)>& produce) const {
     produce([this](std::string_view piece) {
       while (!piece.empty()) {
         const ssize_t count = ::write(descriptor_, piece.data(), piece.size());
@@ -59,11 +59,15 @@ class File {
         if (count > 0) piece.remove_prefix(count);
       }
     });
+  }
+
+  /// Some file systems report a full disk only now.
+  void close() {
     if (::close(std::exchange(descriptor_, -1)) != 0) fail_on(name_, "write");
   }
 
  private:
-  fs::path name_;
+  const fs::path& name_;
   int descriptor_;
 };
 
@@ -72,9 +76,21 @@ struct Unmap {
   void operator()(const void* start) const { ::munmap(const_cast<void*>(start), size); }
 };
 
+// Random, since processes in different containers share folders and have equal ids.
 fs::path temporary_beside(const fs::path& path) {
-  static std::atomic<unsigned> count = 0;
-  return path.parent_path() / fmt::format(".tempra-{}-{}.part", ::getpid(), count++);
+  std::random_device random;
+  return path.parent_path() / fmt::format(".tempra-{:08x}{:08x}.part", random(), random());
+}
+
+// A file in this folder that has no name yet, so that a kill leaves nothing of it. Negative if the file
+// system has no such files, or if /proc, through which one gets its name, is missing.
+int open_nameless(const fs::path& folder) {
+  return ::access("/proc/self/fd", X_OK) == 0 ? open_file(folder / ".", O_WRONLY | O_TMPFILE) : -1;
+}
+
+bool give_name(int descriptor, const fs::path& name) {
+  const std::string file = fmt::format("/proc/self/fd/{}", descriptor);
+  return ::linkat(AT_FDCWD, file.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
 }  // namespace
@@ -85,7 +101,7 @@ Bytes Bytes::from(std::string text) {
 }
 
 Bytes map_file(const fs::path& path) {
-  const File file(path, O_RDONLY, path);
+  const File file(open_file(path, O_RDONLY), path, "read");
   struct stat status {};
   if (::fstat(file.descriptor(), &status) != 0) fail_on(path, "read");
   if (S_ISDIR(status.st_mode)) fail("{}: this is a folder, not a file", path.string());
@@ -110,15 +126,22 @@ void write_file(const fs::path& path, const std::function<void(const Sink&)>& pr
   struct stat old {};
   const bool exists = ::stat(path.c_str(), &old) == 0;
   // A pipe or a device is written to, not replaced.
-  if (exists && !S_ISREG(old.st_mode)) return File(path, O_WRONLY, path).fill(produce);
+  if (exists && !S_ISREG(old.st_mode)) {
+    File file(open_file(path, O_WRONLY), path, "write");
+    file.fill(produce);
+    return file.close();
+  }
   if (exists && ::access(path.c_str(), W_OK) != 0) fail_on(path, "write");
 
   const fs::path target = exists ? fs::canonical(path) : path;  // a link keeps pointing at it
   const fs::path temporary = temporary_beside(target);
-  File file(temporary, O_WRONLY | O_CREAT | O_EXCL, path);
+  const int nameless = open_nameless(target.parent_path());
+  File file(nameless >= 0 ? nameless : open_file(temporary, O_WRONLY | O_CREAT | O_EXCL), path, "write");
   try {
     if (exists) ::fchmod(file.descriptor(), old.st_mode & 0777);
     file.fill(produce);
+    if (nameless >= 0 && !give_name(nameless, temporary)) fail_on(path, "write");
+    file.close();
     if (::rename(temporary.c_str(), target.c_str()) != 0) fail_on(path, "write");
   } catch (...) {
     ::unlink(temporary.c_str());
