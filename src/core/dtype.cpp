@@ -74,14 +74,15 @@ std::optional<DType> dtype_named(std::string_view name) {
 
 std::int64_t element_count(const Shape& shape) {
   constexpr std::int64_t kMost = std::int64_t{1} << 56;  // leaves room for the size in bytes
+  // The other lengths of an empty shape count too, since its strides are their products.
   std::int64_t count = 1;
   for (const std::int64_t length : shape) {
     if (length < 0) fail("the shape {} has a negative length", to_string(shape));
-    if (__builtin_mul_overflow(count, length, &count) || count > kMost) {
+    if (__builtin_mul_overflow(count, std::max<std::int64_t>(length, 1), &count) || count > kMost) {
       fail("the shape {} has too many elements", to_string(shape));
     }
   }
-  return count;
+  return std::ranges::find(shape, 0) == shape.end() ? count : 0;
 }
 
 std::string to_string(const Shape& shape) {
