@@ -8,6 +8,12 @@
 namespace tempra::cli {
 namespace {
 
+std::string describe_driver() {
+  const std::optional<std::string> reason = cuda::why_unavailable(0);
+  if (!reason) return "for CUDA " + cuda::driver_version();
+  return *reason + ". A GPU needs NVIDIA's driver 525 or later, and a container needs --gpus all.";
+}
+
 std::string describe_cache() {
   const std::filesystem::path folder = engine::cache_folder();
   if (folder.empty()) return "off. Set TEMPRA_CACHE_DIR to a folder to keep kernels between builds.";
@@ -31,8 +37,9 @@ class Doctor : public Command {
       table.push_back({engine::device_text(device), engine::make_backend(device, {})->description()});
       device = Device::cuda(device.is_cpu() ? 0 : device.index + 1);
     }
-    if (const auto reason = cuda::why_unavailable(0)) table.push_back({"cuda", *reason});
-    table.push_back({"nvrtc", cuda::why_cannot_compile().value_or("found")});
+    table.push_back({"driver", describe_driver()});
+    const std::optional<std::string> no_compiler = cuda::why_cannot_compile();
+    table.push_back({"nvrtc", no_compiler ? *no_compiler : cuda::compiler_version()});
     table.push_back({"cache", describe_cache()});
     print_table(table, "ll");
     return 0;

@@ -12,6 +12,8 @@ constexpr const char* kReason =
 
 std::optional<std::string> why_unavailable(int /*index*/) { return kReason; }
 std::optional<std::string> why_cannot_compile() { return kReason; }
+std::string driver_version() { unsupported("{}", kReason); }
+std::string compiler_version() { unsupported("{}", kReason); }
 
 std::unique_ptr<plan::Backend> make_backend(int /*index*/, plan::BackendOptions /*options*/) {
   unsupported("{}", kReason);

@@ -102,6 +102,10 @@ std::optional<std::string> why_unavailable(int index) {
 
 std::optional<std::string> why_cannot_compile() { return why_not(open_nvrtc); }
 
+std::string driver_version() {
+  return fmt::format("{}.{}", driver().version / 1000, driver().version % 1000 / 10);
+}
+
 std::unique_ptr<plan::Backend> make_backend(int index, plan::BackendOptions options) {
   const Context context(index);
   return std::make_unique<Backend>(context, context.gpu, std::move(options));

@@ -14,6 +14,10 @@ std::optional<std::string> why_unavailable(int index);
 /// runs without.
 std::optional<std::string> why_cannot_compile();
 
+/// The CUDA release that the driver supports, and that of NVRTC, as in "12.6". Each throws if it is missing.
+std::string driver_version();
+std::string compiler_version();
+
 std::unique_ptr<plan::Backend> make_backend(int index, plan::BackendOptions options);
 
 /// A back end that only compiles, for a GPU of this architecture (90 is sm_90) that need not be there. Its

@@ -178,7 +178,7 @@ def test_all_unsupported_nodes_are_listed_at_once(cli, tmp_path):
 def test_doctor(cli):
     rows = dict(line.split(maxsplit=1) for line in cli("doctor").stdout.splitlines())
     assert rows["tempra"] == tempra.__version__
-    assert set(tempra.devices()) | {"nvrtc"} <= set(rows)
+    assert set(tempra.devices()) | {"driver", "nvrtc"} <= set(rows)
     assert rows["cache"].startswith(os.environ["TEMPRA_CACHE_DIR"])
 
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "cuda/backend.h"
 #include "plan/cache.h"
 
 namespace tempra::cuda {
@@ -93,6 +94,8 @@ std::vector<std::string> flags_for(int architecture) {
 }  // namespace
 
 void open_nvrtc() { nvrtc(); }
+
+std::string compiler_version() { return fmt::format("{}.{}", nvrtc().major, nvrtc().minor); }
 
 std::string describe_compilation(int architecture) {
   static const std::string digest = [] {
