@@ -93,7 +93,7 @@ class Context {
   double time(const std::function<void()>& work);
   /// While a profiler is set, each run times its kernels one by one and reports them in order.
   void set_profiler(std::function<void(const Layer&)> profiler);
-  /// `check` is called before each trip of a Loop, and may throw to stop the run.
+  /// `check` is called now and then while a run loops or compiles, and may throw to stop the run.
   void set_interrupt_check(std::function<void()> check);
 
  private:

@@ -7,8 +7,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
 #include "bindings.h"
 #include "cuda/backend.h"
 #include "engine/device.h"
@@ -26,22 +24,9 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 Progress progress_for(nb::handle callback) {
   return [callback](std::string_view stage, std::size_t done, std::size_t total) {
     const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    check_signals();
     if (!callback.is_none()) callback(stage, done, total);
   };
-}
-
-// Calls `open` with the bytes or the path that `source` is.
-template <class F>
-auto open_source(nb::handle source, const F& open) {
-  if (nb::isinstance<nb::bytes>(source)) {
-    const std::span<const std::byte> bytes = span_of(nb::borrow<nb::bytes>(source));
-    const nb::gil_scoped_release unlocked;
-    return open(bytes);
-  }
-  const auto path = nb::cast<std::filesystem::path>(source);
-  const nb::gil_scoped_release unlocked;
-  return open(path);
 }
 
 Engine build_engine(nb::handle model, std::string device, std::string_view precision,
@@ -73,7 +58,8 @@ nb::tuple examine(nb::handle source) {
   for (const onnx::ValueInfo* input : onnx::required_inputs(model.graph))
     inputs.push_back(engine::describe(*input));
   for (const onnx::ValueInfo& output : model.graph.outputs) outputs.push_back(engine::describe(output));
-  return nb::make_tuple(describe(inputs), describe(outputs), engine::obstacles(model));
+  return nb::make_tuple(describe(inputs), describe(outputs),
+                        without_gil([&] { return engine::obstacles(model); }));
 }
 
 nb::bytes serialize(const Engine& engine) {
@@ -93,15 +79,8 @@ void set_profiler(Context& context, nb::object callback) {
   });
 }
 
-// Lets Ctrl-C stop a Loop. It looks only now and then, because taking the GIL can take milliseconds.
 void make_context(Context* place, const Engine& engine) {
-  using Clock = std::chrono::steady_clock;
-  (new (place) Context(engine))->set_interrupt_check([next = Clock::time_point()]() mutable {
-    if (Clock::now() < next) return;
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    next = Clock::now() + std::chrono::milliseconds(100);
-  });
+  (new (place) Context(engine))->set_interrupt_check(check_signals);
 }
 
 void* as_stream(std::uintptr_t handle) { return reinterpret_cast<void*>(handle); }
@@ -123,7 +102,10 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("precision", [](const Engine& self) { return name_of(self.precision()); })
       .def_prop_ro("notes", &Engine::notes)
       .def("check_input_names", &Engine::check_input_names)
-      .def("output_shapes", &Engine::output_shapes, WithoutGil())
+      .def("output_shapes",
+           [](const Engine& self, const std::vector<Shape>& inputs) {
+             return without_gil([&] { return self.output_shapes(inputs); });
+           })
       .def("save", &Engine::save, WithoutGil())
       .def("serialize", serialize);
 

@@ -23,6 +23,17 @@ nb::handle bind_error(nb::module_& module, const char* name, const char* doc, nb
   return type;
 }
 
+// The standard library's ways of saying that memory ran out.
+void translate_exhaustion(const std::exception_ptr& thrown, void* python_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(static_cast<PyObject*>(python_type), "out of memory");
+  } catch (const std::length_error&) {
+    PyErr_SetString(static_cast<PyObject*>(python_type), "out of memory");
+  }
+}
+
 }  // namespace
 }  // namespace tempra::python
 
@@ -35,6 +46,7 @@ NB_MODULE(_core, module) {
   const nb::handle error =
       bind_error<Error>(module, "tempra.Error", "The base of all that Tempra raises.", PyExc_Exception);
   bind_error<UnsupportedError>(module, "tempra.UnsupportedError", "Valid, but Tempra cannot run it.", error);
+  nb::register_exception_translator(translate_exhaustion, error.ptr());
   bind_tensor(module);
   bind_engine(module);
   bind_simplify(module);

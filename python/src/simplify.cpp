@@ -17,12 +17,8 @@ using Pairs = std::vector<std::pair<std::int64_t, std::int64_t>>;
 using Rewrites = std::vector<std::string>;
 
 Rewrites simplify_model(nb::handle model, const Path& output, Shapes shapes, int check) {
-  const auto run = [&](const auto& source) {
-    const nb::gil_scoped_release unlocked;
-    return simplify(source, output, {std::move(shapes), check}).rewrites;
-  };
-  return nb::isinstance<nb::bytes>(model) ? run(span_of(nb::borrow<nb::bytes>(model)))
-                                          : run(nb::cast<Path>(model));
+  const SimplifyOptions options{std::move(shapes), check};
+  return open_source(model, [&](const auto& source) { return simplify(source, output, options).rewrites; });
 }
 
 Pairs sizes_in(const std::string& text) {
@@ -34,7 +30,8 @@ Pairs sizes_in(const std::string& text) {
 auto resolutions(const Path& model, const Pairs& pairs, const Path& folder, bool dynamic) {
   std::vector<ImageSize> sizes;
   for (const auto& [height, width] : pairs) sizes.push_back({height, width});
-  const ResolutionsReport report = write_resolutions(model, sizes, folder, dynamic);
+  const ResolutionsReport report =
+      without_gil([&] { return write_resolutions(model, sizes, folder, dynamic); });
   std::vector<std::pair<Path, std::string>> files;
   for (const Resolution& entry : report.files) files.emplace_back(entry.file, entry.error);
   return std::pair(files, report.rewrites);
@@ -45,8 +42,7 @@ auto resolutions(const Path& model, const Pairs& pairs, const Path& folder, bool
 void bind_simplify(nb::module_& module) {
   module.def("simplify", simplify_model, "model"_a, "output"_a, "shapes"_a, "check"_a);
   module.def("parse_sizes", sizes_in, "text"_a);
-  module.def("resolutions", resolutions, "model"_a, "sizes"_a, "folder"_a, "dynamic"_a,
-             nb::call_guard<nb::gil_scoped_release>());
+  module.def("resolutions", resolutions, "model"_a, "sizes"_a, "folder"_a, "dynamic"_a);
 }
 
 }  // namespace tempra::python

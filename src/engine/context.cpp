@@ -2,6 +2,7 @@
 #include <list>
 
 #include "core/dtype.h"
+#include "core/interrupt.h"
 #include "engine/device.h"
 #include "engine/signature.h"
 #include "engine/state.h"
@@ -19,9 +20,8 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 // A variant, running on one context's queue.
 struct Session {
-  Session(std::shared_ptr<const engine::Variant> compiled, plan::Queue& queue,
-          std::function<void()> between_trips)
-      : variant(std::move(compiled)), executor(*variant->executable, queue, std::move(between_trips)) {}
+  Session(std::shared_ptr<const engine::Variant> compiled, plan::Queue& queue)
+      : variant(std::move(compiled)), executor(*variant->executable, queue) {}
 
   std::shared_ptr<const engine::Variant> variant;
   plan::Executor executor;
@@ -89,7 +89,7 @@ struct Context::State {
         queue->synchronize();
         sessions.pop_back();
       }
-      sessions.emplace_front(variant, *queue, [this] { interrupt_check(); });
+      sessions.emplace_front(variant, *queue);
     }
     return sessions.front();
   }
@@ -161,7 +161,7 @@ struct Context::State {
   std::vector<Shape> shapes;
   std::vector<Tensor> staged_inputs, staged_outputs;
   std::function<void(const Layer&)> profiler;
-  std::function<void()> interrupt_check = [] {};
+  std::function<void()> interrupt_check;
 };
 
 Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine.state_)) {}
@@ -172,14 +172,16 @@ Context::~Context() = default;
 std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
   state_->check_inputs(inputs);
   state_->check_outputs(inputs, outputs);
-  Session& session = state_->session_for(inputs);
-  if (!state_->device.is_cpu()) {
-    return outputs.empty() ? state_->run_on_gpu(session, inputs)
-                           : state_->run_on_gpu_into(session, inputs, outputs);
-  }
-  std::vector<Tensor> results = state_->execute(session, inputs, outputs);
-  synchronize();
-  return results;
+  return interruptible(state_->interrupt_check, [&] {
+    Session& session = state_->session_for(inputs);
+    if (!state_->device.is_cpu()) {
+      return outputs.empty() ? state_->run_on_gpu(session, inputs)
+                             : state_->run_on_gpu_into(session, inputs, outputs);
+    }
+    std::vector<Tensor> results = state_->execute(session, inputs, outputs);
+    synchronize();
+    return results;
+  });
 }
 
 std::map<std::string, Tensor> Context::run(const std::map<std::string, Tensor>& inputs) {
@@ -226,8 +228,6 @@ double Context::time(const std::function<void()>& work) { return state_->queue->
 void Context::set_profiler(std::function<void(const Layer&)> profiler) {
   state_->profiler = std::move(profiler);
 }
-void Context::set_interrupt_check(std::function<void()> check) {
-  state_->interrupt_check = check ? std::move(check) : [] {};
-}
+void Context::set_interrupt_check(std::function<void()> check) { state_->interrupt_check = std::move(check); }
 
 }  // namespace tempra

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/interrupt.h"
 #include "engine/device.h"
 #include "engine/messages.h"
 #include "engine/prepare.h"
@@ -25,12 +26,45 @@ bool begins_as_engine(const std::filesystem::path& path) {
   return std::filesystem::is_regular_file(path, error) && is_engine(map_file(path).view);
 }
 
-// The back end outlives the call that was given `progress`, so it hears of it only while `alive` lasts.
-Progress while_alive(const std::shared_ptr<const Progress>& alive) {
-  return [weak = std::weak_ptr(alive)](std::string_view stage, std::size_t done, std::size_t total) {
-    if (const auto progress = weak.lock(); progress && *progress) (*progress)(stage, done, total);
+// Tells the caller's `progress` of each step, and again now and then while a step lasts, so that it can stop
+// a long one.
+class Reporter {
+ public:
+  explicit Reporter(Progress progress) : state_(std::make_shared<State>(State{std::move(progress)})) {}
+
+  /// It may outlive this, as a back end does, and then it tells nobody.
+  Progress progress() const {
+    return [weak = std::weak_ptr(state_)](std::string_view stage, std::size_t done, std::size_t total) {
+      const std::shared_ptr<State> state = weak.lock();
+      if (!state || !state->progress) return;
+      state->stage = stage;
+      state->done = done;
+      state->total = total;
+      state->tell();
+    };
+  }
+
+  template <class F>
+  auto during(std::string_view stage, const F& work) const {
+    progress()(stage, 0, 1);
+    auto result = interruptible([this] { state_->tell(); }, work);
+    progress()(stage, 1, 1);
+    return result;
+  }
+
+ private:
+  struct State {
+    Progress progress;
+    std::string stage;
+    std::size_t done = 0, total = 0;
+
+    void tell() const {
+      if (progress) progress(stage, done, total);
+    }
   };
-}
+
+  std::shared_ptr<State> state_;
+};
 
 bool has_new_entries(const plan::Cache::Entries& now, const plan::Cache::Entries& before) {
   return std::any_of(now.begin(), now.end(),
@@ -40,11 +74,13 @@ bool has_new_entries(const plan::Cache::Entries& now, const plan::Cache::Entries
 std::shared_ptr<Engine::State> start(File file, Device device, std::vector<std::string> notes,
                                      const LoadOptions& options) {
   const Settings& saved = file.settings;
-  const auto progress = std::make_shared<const Progress>(options.progress);
+  const Reporter reporter(options.progress);
   auto state = std::make_shared<Engine::State>(Engine::State{saved, file.model, std::move(notes)});
   state->cache = std::make_shared<plan::Cache>(file.cache, cache_folder());
-  state->backend = make_backend(device, {options.threads, saved.fast, state->cache, while_alive(progress)});
-  state->variants = std::make_unique<Variants>(onnx::parse_model(file.model), saved, *state->backend);
+  state->backend = make_backend(device, {options.threads, saved.fast, state->cache, reporter.progress()});
+  state->variants = reporter.during("planning", [&] {
+    return std::make_unique<Variants>(onnx::parse_model(file.model), saved, *state->backend);
+  });
   state->settings.device = device.kind;
   state->settings.device_name = state->backend->description();
   state->settings.release = version();
@@ -86,13 +122,12 @@ Engine build_model(const std::function<onnx::Model()>& read, const std::string& 
   onnx::Model model = read();
   const plan::Cache::Entries cached = read_cache_file(options.cache_file);
   const std::shared_ptr<Engine::State> state = naming(name, [&] {
-    if (options.progress) options.progress("simplifying", 0, 1);
-    model = prepare(std::move(model), options);
+    model =
+        Reporter(options.progress).during("simplifying", [&] { return prepare(std::move(model), options); });
     // The copy also frees the engine from the model's file, which its user may overwrite at any time.
     File file{{options.precision, options.shapes, options.fast, options.fp32_layers}, cached};
     file.model = gather([&](const Sink& sink) { onnx::encode_model(model, sink, kAlignment); });
     model = {};
-    if (options.progress) options.progress("simplifying", 1, 1);
     return start(std::move(file), device, notes, {.threads = options.threads, .progress = options.progress});
   });
   if (!options.cache_file.empty()) write_cache_file(options.cache_file, *state, cached);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/dtype.h"
+#include "core/interrupt.h"
 #include "ir/build_ops.h"
 #include "ir/known_dims.h"
 #include "ir/reference.h"
@@ -62,6 +63,7 @@ Value Builder::dims(const Dims& values, std::optional<Shape> shape) {
 Value Builder::iota(const Dim& length) { return add(Iota{}, {}, Type{DType::I64, {length}}); }
 
 Values Builder::append(Op op, const Values& inputs, std::vector<Type> results) {
+  check_interrupt();
   const auto fixed = [&](const Value& input) { return is_constant(input); };
   const bool constant = std::ranges::all_of(inputs, fixed) && is_closed(op, results);
   const auto position = static_cast<int>(nodes_.size());

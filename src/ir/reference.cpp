@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/interrupt.h"
 #include "ir/external.h"
 #include "ir/reference/kernels.h"
 
@@ -145,6 +146,7 @@ Tensors run_node(const Graph& graph, const Node& node, const Tensors& values, Si
 }  // namespace
 
 Tensors evaluate(const Op& op, const Tensors& inputs, const std::vector<Type>& results, Sizes& sizes) {
+  check_interrupt();
   return std::visit(Evaluator{inputs, results, sizes}, op);
 }
 

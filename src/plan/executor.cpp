@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/dtype.h"
+#include "core/interrupt.h"
 #include "plan/block.h"
 
 namespace tempra::plan {
@@ -33,7 +34,6 @@ void check_output(const Tensor& given, DType type, const Shape& shape, std::size
 struct Executor::State {
   const Block& root;
   Queue& queue;
-  std::function<void()> between_trips;
 
   /// By symbol.
   std::vector<std::int64_t> sizes;
@@ -183,7 +183,7 @@ struct Executor::State {
     arguments.emplace(arguments.begin());
     std::vector<Tensors> slices(stage.results.size() - loop.carried);
     for (std::int64_t trip = 0; go_on && trip < most_trips; ++trip) {
-      if (between_trips) between_trips();
+      check_interrupt();
       arguments[0] = queue.allocate(DType::I64, {});
       queue.copy(Tensor(DType::I64, {}, &trip), arguments[0]);
       const Tensors made = run(*loop.body, arguments);
@@ -243,8 +243,8 @@ struct Executor::State {
   }
 };
 
-Executor::Executor(const Executable& executable, Queue& queue, std::function<void()> between_trips)
-    : state_(new State{*executable.block_, queue, std::move(between_trips)}) {}
+Executor::Executor(const Executable& executable, Queue& queue)
+    : state_(new State{*executable.block_, queue}) {}
 
 Executor::~Executor() = default;
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -26,8 +25,7 @@ class Executable {
 /// Runs an executable on one queue, and keeps plans for the sizes that it saw last. Both outlive it.
 class Executor {
  public:
-  /// A Loop calls `between_trips` before each trip. It may throw to stop the run.
-  Executor(const Executable& executable, Queue& queue, std::function<void()> between_trips = {});
+  Executor(const Executable& executable, Queue& queue);
   ~Executor();
 
   /// Inputs are on the device and have the graph's types and constant lengths. `outputs` is empty, or has for

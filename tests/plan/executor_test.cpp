@@ -1,4 +1,5 @@
 #include "plan/executor.h"
+#include "core/interrupt.h"
 
 #include <gtest/gtest.h>
 
@@ -10,10 +11,9 @@ namespace {
 
 class Executor : public ::testing::Test {
  protected:
-  plan::Executor& start(const Values& outputs, const std::vector<Sizes>& tuned = {},
-                        std::function<void()> hook = {}) {
+  plan::Executor& start(const Values& outputs, const std::vector<Sizes>& tuned = {}) {
     executable_.emplace(c.builder.finish(outputs), backend, tuned);
-    return executor_.emplace(*executable_, *queue_, std::move(hook));
+    return executor_.emplace(*executable_, *queue_);
   }
   std::vector<Tensor> vector_of(std::int64_t length) { return {c.random.tensor(DType::F32, {length}, 0, 1)}; }
 
@@ -56,17 +56,17 @@ TEST_F(Executor, RefusesOutputsOfTheWrongShape) {
   EXPECT_THROW(start({exp(c.input({4}))}).run(vector_of(4), vector_of(3)), Error);
 }
 
-TEST_F(Executor, TheHookStopsAnEndlessLoop) {
+TEST_F(Executor, AnInterruptStopsAnEndlessLoop) {
   const Value yes = c.builder.scalar(1, DType::Bool);
   const Values y = c.builder.loop(c.builder.dim(1LL << 60), yes, {c.input({1})}, [&](Value, const Values& x) {
     return ir::Builder::Trip{yes, {x[0] + 1}, {}};
   });
-  int trips = 0;
+  int checks = 0;
   const auto stop = [&] {
-    if (++trips == 5) throw Error("stopped");
+    if (++checks == 2) throw Error("stopped");
   };
-  EXPECT_THROW(start(y, {}, stop).run(vector_of(1)), Error);
-  EXPECT_EQ(trips, 5);
+  EXPECT_THROW(interruptible(stop, [&] { start(y).run(vector_of(1)); }), Error);
+  EXPECT_EQ(checks, 2);
 }
 
 TEST_F(Executor, ReportsEachLayersWork) {

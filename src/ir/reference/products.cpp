@@ -1,3 +1,4 @@
+#include "core/interrupt.h"
 #include "ir/reference/support.h"
 
 namespace tempra::ir::reference {
@@ -40,6 +41,7 @@ Tensor run(const MatMul& /*op*/, const Tensors& in, const Shape& shape) {
     const Index m = shape[shape.size() - 2], n = shape.back(), depth = left.shape().back();
     const Index batch_stride = right.shape().size() == 2 ? 0 : depth * n;
     for (Index row = 0; row * n < result.size(); ++row) {
+      check_interrupt();
       const T* a = elements<T>(left) + row * depth;
       const T* b = elements<T>(right) + row / m * batch_stride;
       T* y = elements<T>(result) + row * n;

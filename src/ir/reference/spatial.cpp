@@ -1,3 +1,4 @@
+#include "core/interrupt.h"
 #include "ir/reference/support.h"
 
 namespace tempra::ir::reference {
@@ -11,6 +12,7 @@ void for_each_tap(const Sliding& sliding, const Shape& input, const Shape& resul
   const Index pixel_count = element_count(pixels), tap_count = element_count(sliding.taps);
   Odometer pixel(pixels), tap(sliding.taps);
   for (Index to = 0; to < pixel_count; ++to, pixel.advance()) {
+    check_interrupt();
     for (Index t = 0; t < tap_count; ++t, tap.advance()) {
       Index from = pixel[0];
       bool inside = true;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/interrupt.h"
 #include "plan/fusion/cleanup.h"
 #include "plan/fusion/join.h"
 #include "plan/fusion/movement.h"
@@ -55,6 +56,7 @@ int Draft::last_writer(const std::vector<Place>& places) const {
 }
 
 int Draft::add_step(Step step, Progress progress) {
+  check_interrupt();
   schedule_.steps.push_back(std::move(step));
   progress_.push_back(std::move(progress));
   return static_cast<int>(progress_.size()) - 1;
