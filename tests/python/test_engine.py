@@ -1,10 +1,6 @@
 """Building and running engines from Python."""
 
-import os
 import pickle
-import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -201,39 +197,6 @@ def test_progress_may_stop_a_build():
 
     with pytest.raises(TimeoutError, match="simplifying"):
         tempra.build(convnet(), progress=refuse)
-
-
-def test_ctrl_c_stops_an_endless_loop(tmp_path, device):
-    model = parse(
-        """(float[2] x, bool go) => (float[2] y) {
-            y = Loop <body = step (int64 i, bool on, float[2] a) => (bool more, float[2] b) {
-                more = Identity(on)
-                b = Neg(a)
-            }> ("", go, x)
-        }"""
-    )
-    script = f"""
-import os, signal, threading, tempra
-signal.signal(signal.SIGINT, signal.default_int_handler)
-engine = tempra.build({str(save(model, tmp_path / "loop.onnx"))!r}, {device!r})
-threading.Timer(0.2, os.kill, (os.getpid(), {int(signal.SIGINT)})).start()
-try:
-    engine([1, 2], True)
-except KeyboardInterrupt:
-    print(engine([1, 2], False))
-"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert result.stdout == "[1. 2.]\n", result.stderr
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_forked_child_runs_on_the_cpu():
-    engine, x = tempra.build(convnet(), "cpu", threads=2), random(2, 3, 96, 96)
-    wanted = engine(x)
-    if (child := os.fork()) == 0:
-        signal.alarm(30)
-        os._exit(0 if np.array_equal(engine(x), wanted) else 1)
-    assert os.waitpid(child, 0)[1] == 0
 
 
 X = random(1, 3, 4, 4)

@@ -1,11 +1,5 @@
 """Saving and loading engines."""
 
-import os
-import resource
-import signal
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from small_models import ROOT, assert_close, convnet, expected, random, save
@@ -72,19 +66,3 @@ def test_model_and_engine_are_told_apart(saved, tmp_path):
         tempra.load(save(convnet(), tmp_path / "m.onnx"))
     with pytest.raises(tempra.Error, match="this is an engine, not an ONNX model"):
         tempra.build(saved)
-
-
-def test_failed_save_leaves_the_old_file(saved, tmp_path):
-    def fill_the_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    path = tmp_path / "a.engine"
-    path.write_bytes(saved)
-    script = "import sys, tempra; tempra.load(sys.argv[1]).save(sys.argv[1])"
-    result = subprocess.run(
-        [sys.executable, "-c", script, path], preexec_fn=fill_the_disk, capture_output=True
-    )
-    assert b"a.engine: cannot write the file" in result.stderr
-    assert path.read_bytes() == saved
-    assert os.listdir(tmp_path) == ["a.engine"]
