@@ -62,7 +62,9 @@ def fitted(model, size=224):
 
 def hub_model(kind, name, **config):
     model_class = getattr(transformers, kind)
-    return model_class.from_pretrained(name) if PRETRAINED else model_class(model_class.config_class(**config))
+    return (
+        model_class.from_pretrained(name) if PRETRAINED else model_class(model_class.config_class(**config))
+    )
 
 
 def vit():
@@ -85,7 +87,9 @@ def faster_rcnn():
 
 
 def distilbert():
-    model = hub_model("DistilBertForSequenceClassification", "distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+    model = hub_model(
+        "DistilBertForSequenceClassification", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    )
     return Wrapped(model, lambda model, ids, mask: model(ids, mask).logits)
 
 
@@ -116,7 +120,9 @@ def tokens(batch, length):
 
 def sentences(batch, length):
     """Token ids, and a mask that makes each row shorter than the one before."""
-    return tokens(batch, length), (np.arange(length) < length - 3 * np.arange(batch)[:, None]).astype(np.int64)
+    return tokens(batch, length), (np.arange(length) < length - 3 * np.arange(batch)[:, None]).astype(
+        np.int64
+    )
 
 
 def pictures(*sizes):
@@ -125,13 +131,19 @@ def pictures(*sizes):
 
 # Each model with two sets of inputs. The lengths in which they differ are exported open.
 MODELS = {
-    "mobilenet-v2": (lambda: fitted(torchvision.models.mobilenet_v2()), pictures((224, 224, 2), (96, 130, 1))),
+    "mobilenet-v2": (
+        lambda: fitted(torchvision.models.mobilenet_v2()),
+        pictures((224, 224, 2), (96, 130, 1)),
+    ),
     "vit-b16": (vit, pictures((224, 224, 2), (224, 224, 1))),
     "unet": (lambda: fitted(UNet(), 64), pictures((67, 93, 2), (128, 96, 1))),
     "faster-rcnn": (faster_rcnn, lambda: [(photograph(*size)[0],) for size in ((240, 320), (300, 280))]),
     "resnet50": (resnet, pictures((224, 224, 2), (160, 200, 1))),
     "distilbert": (distilbert, lambda: [sentences(2, 16), sentences(3, 41)]),
-    "distilgpt2": (gpt2, lambda: [(tokens(b, n), noise(6, 2, b, 12, past, 64)) for b, n, past in ((2, 3, 5), (1, 1, 9))]),
+    "distilgpt2": (
+        gpt2,
+        lambda: [(tokens(b, n), noise(6, 2, b, 12, past, 64)) for b, n, past in ((2, 3, 5), (1, 1, 9))],
+    ),
     "detr": (detr, pictures((256, 320, 2), (300, 210, 1))),
     "whisper-encoder": (whisper, lambda: [(noise(batch, 80, 3000) / 2,) for batch in (2, 1)]),
 }
@@ -139,14 +151,18 @@ MODELS = {
 
 def export(model, first, second, path, dynamo):
     names = [f"input{i}" for i in range(len(first))]
-    axes = [np.flatnonzero(np.not_equal(a.shape, b.shape)).tolist() for a, b in zip(first, second, strict=True)]
+    axes = [
+        np.flatnonzero(np.not_equal(a.shape, b.shape)).tolist() for a, b in zip(first, second, strict=True)
+    ]
     if dynamo:
         shapes = tuple(dict.fromkeys(some, torch.export.Dim.DYNAMIC) for some in axes)
         options = {"dynamic_shapes": (shapes,) if isinstance(model, Wrapped) else shapes}
     else:
-        named = {name: {i: f"{name}_{i}" for i in some} for name, some in zip(names, axes, strict=True)}
+        named = {name: {i: f"axis{i}" for i in some} for name, some in zip(names, axes, strict=True)}
         options = {"dynamic_axes": named, "opset_version": 17}
-    torch.onnx.export(model.eval(), tuple(map(torch.from_numpy, first)), path, input_names=names, dynamo=dynamo, **options)
+    torch.onnx.export(
+        model.eval(), tuple(map(torch.from_numpy, first)), path, input_names=names, dynamo=dynamo, **options
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -167,7 +183,9 @@ def test_exported_model_agrees(device, precision, name, exporter):
 
 @pytest.mark.skipif(not PRETRAINED, reason="needs the Hugging Face hub")
 def test_sentence_embedder_agrees(device, precision):
-    path = pytest.importorskip("huggingface_hub").hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    path = pytest.importorskip("huggingface_hub").hf_hub_download(
+        "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
+    )
     feeds = [
         {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         for ids, mask in (sentences(1, 9), sentences(4, 50))
