@@ -194,6 +194,8 @@ def arithmetic_cases():
         Open(integers(2, 4, 5, 5, high=256, dtype=np.uint8)),
         integers(6, 2, 3, 3, high=256, dtype=np.uint8),
     )
+    deep = Open(255 - integers(3, 1000, dtype=np.uint8)), 255 - integers(1000, 5, dtype=np.uint8)
+    yield case("MatMulInteger", 10, *deep)
     yield case("ConvInteger", 10, data, weights, np.uint8(100), np.uint8(128), group=2, pads=[1, 1, 1, 1])
     yield case(
         "MatMulInteger", 10, data, weights.reshape(-1)[:15].reshape(5, 3), np.uint8(7), np.uint8([1, 2, 3])
