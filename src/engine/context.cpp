@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <list>
+#include <random>
 
 #include "core/dtype.h"
 #include "core/interrupt.h"
@@ -36,7 +37,7 @@ struct Context::State {
         device(engine->backend->device()),
         queue(engine->backend->make_queue()),
         shapes(variants.inputs().size()),
-        staged_inputs(variants.inputs().size()),
+        staged_inputs(variants.inputs().size() + 1),
         staged_outputs(variants.outputs().size()) {}
 
   void check_place(const Tensor& tensor, std::string_view role, const std::string& name) const {
@@ -151,6 +152,23 @@ struct Context::State {
     return results;
   }
 
+  std::vector<Tensor> run(Session& session, const std::vector<Tensor>& inputs,
+                          const std::vector<Tensor>& outputs) {
+    if (!device.is_cpu())
+      return outputs.empty() ? run_on_gpu(session, inputs) : run_on_gpu_into(session, inputs, outputs);
+    std::vector<Tensor> results = execute(session, inputs, outputs);
+    queue->synchronize();
+    return results;
+  }
+
+  std::vector<Tensor> with_entropy(std::vector<Tensor> inputs) {
+    std::random_device source;
+    ++entropy.values<std::int64_t>()[0];
+    entropy.values<std::int64_t>()[1] = std::uniform_int_distribution<std::int64_t>()(source);
+    inputs.push_back(entropy);
+    return inputs;
+  }
+
   std::shared_ptr<Engine::State> engine;
   engine::Variants& variants;
   Device device;
@@ -160,6 +178,8 @@ struct Context::State {
   /// Those of the present call's inputs.
   std::vector<Shape> shapes;
   std::vector<Tensor> staged_inputs, staged_outputs;
+  /// The number of calls so far, and random bits, for a model that draws random numbers.
+  Tensor entropy = Tensor::from<std::int64_t>({0, 0}, {2});
   std::function<void(const Layer&)> profiler;
   std::function<void()> interrupt_check;
 };
@@ -174,13 +194,8 @@ std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs, const std::v
   state_->check_outputs(inputs, outputs);
   return interruptible(state_->interrupt_check, [&] {
     Session& session = state_->session_for(inputs);
-    if (!state_->device.is_cpu()) {
-      return outputs.empty() ? state_->run_on_gpu(session, inputs)
-                             : state_->run_on_gpu_into(session, inputs, outputs);
-    }
-    std::vector<Tensor> results = state_->execute(session, inputs, outputs);
-    synchronize();
-    return results;
+    if (state_->variants.takes_entropy()) return state_->run(session, state_->with_entropy(inputs), outputs);
+    return state_->run(session, inputs, outputs);
   });
 }
 

@@ -84,7 +84,9 @@ std::optional<std::vector<Shape>> Variant::output_shapes(const std::vector<Shape
 
 Variants::Variants(onnx::Model model, const Settings& settings, plan::Backend& backend)
     : model_(std::move(model)),
-      lowering_{.precision = settings.precision, .fp32_layers = settings.fp32_layers},
+      lowering_{.precision = settings.precision,
+                .fp32_layers = settings.fp32_layers,
+                .entropy = lower::draws_random_numbers(model_)},
       backend_(backend),
       shapes_are_given_(!settings.shapes.empty()) {
   for (const onnx::ValueInfo* input : onnx::required_inputs(model_.graph))

@@ -48,6 +48,9 @@ class Variants {
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   const std::vector<std::vector<Shape>>& tuned_shapes() const { return tuned_; }
 
+  /// Whether each call passes one more input, as lower::Options::entropy describes.
+  bool takes_entropy() const { return lowering_.entropy; }
+
   /// The one for nearly all calls. Null if each call needs its own.
   const std::shared_ptr<const Variant>& general() const { return general_; }
   /// One that accepts these inputs, compiled now if need be. Without `read`, null if it needs their elements.

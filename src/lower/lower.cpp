@@ -33,6 +33,7 @@ Values lower_graph(Builder& builder, const onnx::Model& model, const Options& op
     scope.names[name] = options.known.contains(name) ? builder.constant(options.known.at(name)) : input;
     context->inputs.emplace_back(name, input);
   }
+  if (options.entropy) context->entropy = builder.input({DType::I64, {2}});
   scope.define_initializers(model.graph);
 
   Values outputs;

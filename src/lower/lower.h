@@ -32,6 +32,9 @@ struct Options {
   Precision precision = Precision::FP32;
   /// Nodes that stay in fp32 whatever `precision` says.
   std::vector<std::string> fp32_layers;
+  /// Adds a last input, which a model that draws random numbers needs. It is an I64 vector of the call's
+  /// number and of random bits.
+  bool entropy = false;
 };
 
 /// The model as primitives, with its inputs and outputs in order. Errors name the node.
@@ -39,6 +42,8 @@ ir::Graph lower_model(const onnx::Model& model, const Options& options);
 
 /// One sentence for each node that Tempra cannot run, in subgraphs and functions too.
 std::vector<std::string> unsupported_nodes(const onnx::Model& model);
+
+bool draws_random_numbers(const onnx::Model& model);
 
 /// The names of one ONNX graph while its nodes are lowered one by one. The simplifier uses it to learn shapes
 /// and constants.

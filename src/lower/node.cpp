@@ -1,6 +1,7 @@
 #include "lower/node.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "lower/scope.h"
 #include "lower/support.h"
@@ -146,8 +147,20 @@ const onnx::Graph& Node::graph(std::string_view name) const {
   return graphs[0];
 }
 
-Items Node::call(std::string_view name, const Items& arguments) const {
-  return scope_.call(graph(name), arguments);
+Items Node::call(std::string_view name, const Items& arguments, Value trip) const {
+  return scope_.call(graph(name), arguments, trip);
+}
+
+Value Node::random_key() const {
+  const Context& context = *scope_.context;
+  if (!context.entropy) unsupported("it draws random numbers, so it has no one right result");
+  const bool seeded = has_attr("seed");
+  Values parts = scope_.trips;
+  parts.push_back(take(context.entropy, 0, seeded ? 0 : 1));
+  Value key = cast(builder().dim(seeded ? std::bit_cast<std::int32_t>(attr<float>("seed")) : context.keys++),
+                   DType::U64);
+  for (const Value& part : parts) key = hashed(key) + cast(part, DType::U64);
+  return hashed(key);
 }
 
 }  // namespace tempra::lower

@@ -98,8 +98,12 @@ class Node {
   const onnx::Graph& graph(std::string_view name) const;
   /// The side that an If takes, while the nodes after it are lowered once for each.
   std::optional<bool> decision() const;
-  /// Lowers a graph attribute in place.
-  Items call(std::string_view name, const Items& arguments) const;
+  /// Lowers a graph attribute in place. A loop gives the number of its trip.
+  Items call(std::string_view name, const Items& arguments, Value trip = {}) const;
+
+  /// A U64 scalar that differs from call to call and from trip to trip. With a seed, it repeats in each
+  /// context.
+  Value random_key() const;
 
  private:
   const onnx::Attribute* find(std::string_view name) const;

@@ -26,11 +26,9 @@ struct Exclusion {
   std::string_view reason;
 };
 
-const std::array<Exclusion, 6> kExclusions{{
+const std::array<Exclusion, 5> kExclusions{{
     {{"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"},
      "Tempra has no strings. Process text before the model, and pass it numbers."},
-    {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"},
-     "An engine keeps no random state. Make the noise an input of the model."},
     {{"ImageDecoder"}, "Decode the picture before the model, and pass it the pixels."},
     {{"DequantizePacked"}, "Tempra does not read GGUF blocks. Export the weights for DequantizeLinear."},
     {{"ai.onnx.ml"}, "Tempra runs neural networks, and none of the operators in ai.onnx.ml."},
@@ -71,16 +69,19 @@ std::string suggestion(std::string_view name) {
   return closest.empty() ? "" : fmt::format(" The closest built-in operator is {}.", closest);
 }
 
-/// Collects the refusals of the nodes that a graph can reach.
+/// Looks at the nodes that a graph can reach.
 struct Survey {
   const onnx::Model& model;
   std::set<const onnx::Function*> visited;
   std::vector<std::string> refusals;
+  bool random = false;
 
   void visit(const std::vector<onnx::Node>& nodes) {
     for (const onnx::Node& node : nodes) {
       if (auto reason = refusal(model, node)) refusals.push_back(std::move(*reason));
-      const onnx::Function* function = find_operator(node) ? nullptr : find_function(model, node);
+      const Operator* op = find_operator(node);
+      random = random || (op != nullptr && op->mode == Mode::Random);
+      const onnx::Function* function = op ? nullptr : find_function(model, node);
       if (function != nullptr && visited.insert(function).second) visit(function->nodes);
       for (const onnx::Attribute& attribute : node.attributes) {
         const auto* graphs = std::get_if<std::vector<onnx::Graph>>(&attribute.value);
@@ -122,6 +123,9 @@ Elements can be bool, integers of 8 to 64 bits, float16, bfloat16, float32 or fl
 
 Lengths may stay open or depend on data. If a rank, an axis or a scale factor depends on the model's inputs, the
 engine plans again for each new value of those inputs.
+
+Random operators draw new numbers in each call. With a `seed`, each new context repeats the same series of calls. The
+numbers differ from other runtimes', and a CUDA graph that you capture replays one call's.
 )";
 
 }  // namespace
@@ -155,6 +159,12 @@ std::vector<std::string> unsupported_nodes(const onnx::Model& model) {
   Survey survey{model};
   survey.visit(model.graph.nodes);
   return survey.refusals;
+}
+
+bool draws_random_numbers(const onnx::Model& model) {
+  Survey survey{model};
+  survey.visit(model.graph.nodes);
+  return survey.random;
 }
 
 std::string operator_manual() {

@@ -17,6 +17,8 @@ enum class Mode : std::uint8_t {
   Plain,
   /// The lowering sees 16-bit floats as float32, and its float32 results are narrowed to input 0's type.
   Widened,
+  /// The lowering uses Node::random_key.
+  Random,
 };
 
 struct Operator {
@@ -34,13 +36,15 @@ struct Family {
   std::vector<Operator> operators;
 };
 
-#define TEMPRA_FAMILIES(X)                                                                             \
-  X(arithmetic)                                                                                        \
-  X(logic)                                                                                             \
-  X(activations)                                                                                       \
-  X(casts) X(generators) X(shapes) X(slicing) X(indexing) X(selection) X(reductions) X(normalizations) \
-      X(products) X(convolutions) X(pooling) X(resizing) X(sampling) X(recurrences) X(transformers)    \
-          X(signals) X(tokens) X(losses) X(quantization) X(packing) X(control_flow) X(sequences)
+#define TEMPRA_FAMILIES(X)                                                                            \
+  X(arithmetic)                                                                                       \
+  X(logic)                                                                                            \
+  X(activations)                                                                                      \
+  X(casts)                                                                                            \
+  X(generators) X(random_numbers) X(shapes) X(slicing) X(indexing) X(selection) X(reductions)         \
+      X(normalizations) X(products) X(convolutions) X(pooling) X(resizing) X(sampling) X(recurrences) \
+          X(transformers) X(signals) X(tokens) X(losses) X(quantization) X(packing) X(control_flow)   \
+              X(sequences)
 
 #define TEMPRA_DECLARE(name) Family name();
 TEMPRA_FAMILIES(TEMPRA_DECLARE)

@@ -84,7 +84,10 @@ Items run_widened(const Operator& op, const onnx::Node& node, Scope::State& scop
 void Context::needs(const std::string& reason, std::optional<Value> value) const {
   std::vector<std::string> names;
   if (value && !inputs.empty()) {
-    for (const int position : value->builder().inputs_behind(*value)) names.push_back(inputs[position].first);
+    for (const int position : value->builder().inputs_behind(*value)) {
+      if (position == std::ssize(inputs)) unsupported("{}, and depends on random numbers", reason);
+      names.push_back(inputs[position].first);
+    }
   }
   throw NeedsInputs(reason, names);
 }
@@ -147,7 +150,7 @@ void Scope::State::define_initializers(const onnx::Graph& graph) {
 Scope::State Scope::State::nested() const {
   constexpr int kDeepest = 100;
   if (depth >= kDeepest) fail("graphs and functions are nested more than {} deep", kDeepest);
-  return {builder, context, this, caller, depth + 1, pinned, forks};
+  return {builder, context, this, caller, depth + 1, pinned, forks, trips};
 }
 
 Items Scope::State::results_of(const onnx::Node& node) {
@@ -196,7 +199,7 @@ Items Scope::State::fork(std::span<const onnx::Node> nodes, const std::vector<st
   constexpr int kMostForks = 6;
   const std::string reason = divergence_message(nodes[0]);
   const auto is_switch = [&](int position) {
-    return context->inputs.empty() || product(context->inputs[position].second.shape()) == 1;
+    return position < std::ssize(context->inputs) && product(context->inputs[position].second.shape()) == 1;
   };
   if (forks == kMostForks || std::ranges::all_of(builder.inputs_behind(condition), is_switch)) {
     context->needs(reason, condition);
@@ -214,12 +217,13 @@ Items Scope::State::fork(std::span<const onnx::Node> nodes, const std::vector<st
   }
 }
 
-Items Scope::State::call(const onnx::Graph& graph, const Items& arguments) const {
+Items Scope::State::call(const onnx::Graph& graph, const Items& arguments, Value trip) const {
   const std::size_t required = onnx::required_inputs(graph).size();
   if (arguments.size() < required || arguments.size() > graph.inputs.size()) {
     fail("its subgraph has {} inputs, but gets {}", required, arguments.size());
   }
   State inner = nested();
+  if (trip) inner.trips.push_back(trip);
   inner.define_initializers(graph);
   for (std::size_t i = 0; i < arguments.size(); ++i) inner.names[graph.inputs[i].name] = arguments[i];
   return inner.lower(graph.nodes, names_of(graph.outputs));

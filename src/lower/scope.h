@@ -17,6 +17,10 @@ struct Context {
   std::vector<std::pair<std::string, Value>> inputs;
   Precision precision = Precision::FP32;
   std::vector<std::string> fp32_layers;
+  /// The input that Options::entropy describes, or null.
+  Value entropy;
+  /// How many keys for random numbers have been handed out.
+  mutable std::int64_t keys = 0;
 
   /// Asks for the lengths of the graph's inputs, and the elements of those behind `value`.
   [[noreturn]] void needs(const std::string& reason, std::optional<Value> value) const;
@@ -42,6 +46,8 @@ struct Scope::State {
   bool pinned = false;
   /// How many times the rest of a graph has been lowered once for each side of an If, to get here.
   int forks = 0;
+  /// The numbers of the present trips of all enclosing loops.
+  Values trips;
   /// The side that the If of the last such fork takes.
   std::pair<const onnx::Node*, bool> decision{};
   std::unordered_map<std::string, Item> names;
@@ -61,7 +67,7 @@ struct Scope::State {
   /// Lowers nodes in turn, and returns the items with these names.
   Items lower(std::span<const onnx::Node> nodes, const std::vector<std::string>& outputs);
   /// Lowers a subgraph in a scope within this one.
-  Items call(const onnx::Graph& graph, const Items& arguments) const;
+  Items call(const onnx::Graph& graph, const Items& arguments, Value trip) const;
 
  private:
   State nested() const;

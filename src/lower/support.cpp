@@ -123,6 +123,16 @@ Value floor_mod(Value a, Value b) {
   return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest);
 }
 
+Value hashed(Value x) {
+  const auto word = [&](std::uint64_t bits) {
+    return x.builder().constant(Tensor::from(std::vector{bits}, {}));
+  };
+  x = x + word(0x9E3779B97F4A7C15);
+  x = (x ^ (x >> 30)) * word(0xBF58476D1CE4E5B9);
+  x = (x ^ (x >> 27)) * word(0x94D049BB133111EB);
+  return x ^ (x >> 31);
+}
+
 std::pair<double, double> integer_range(DType type) {
   const bool two_bits = type == DType::I2 || type == DType::U2;
   const double count =

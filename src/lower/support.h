@@ -60,6 +60,8 @@ Value as_indices(Value x);
 inline Value is_nan(Value x) { return ~equal(x, x); }
 /// The remainder with the sign of the divisor.
 Value floor_mod(Value a, Value b);
+/// Scrambles the bits of U64 elements, as SplitMix64 does.
+Value hashed(Value x);
 /// The lowest and the highest value of an integer type.
 std::pair<double, double> integer_range(DType type);
 /// Keeps the axes, with length 1.

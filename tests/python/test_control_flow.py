@@ -121,11 +121,11 @@ def test_invalid_branch_fails_only_when_taken(device):
 
 
 def test_all_unsupported_nodes_are_named_at_once():
-    body = """[act1] a = mySelu(x) [noise] b = RandomNormalLike(a)
+    body = """[act1] a = mySelu(x) [text] b = StringSplit(a)
               y = If(yes) <then_branch = t () => (r) { r = Neg(b) },
                            else_branch = e () => (r) { [inner] r = ai.onnx.ml.Binarizer(b) }>"""
     with pytest.raises(
-        tempra.UnsupportedError, match=r"(?s)act1.*mySelu.*is Selu.*noise.*inner.*ai\.onnx\.ml"
+        tempra.UnsupportedError, match=r"(?s)act1.*mySelu.*is Selu.*text.*inner.*ai\.onnx\.ml"
     ):
         tempra.build(model_of(body), "cpu")
 

@@ -12,7 +12,8 @@ from onnx.backend.test.case.node import collect_testcases
 import tempra
 import tempra.backend
 
-RANDOM_OR_TRAINING = re.compile(r"bernoulli|random|training_dropout|adagrad|adam|momentum")
+RANDOM = re.compile(r"bernoulli|random")
+TRAINING = re.compile(r"training_dropout|adagrad|adam|momentum")
 # Only these may be refused.
 LEFT_OUT = re.compile(
     r"string|strnorm|regex|image_decoder|ai_onnx_ml|dequantizepacked|float6e", re.IGNORECASE
@@ -67,7 +68,9 @@ def is_left_out(case):
 
 
 def counted_cases():
-    return [case for case in tensor_cases() if not RANDOM_OR_TRAINING.search(case.name)]
+    return [
+        case for case in tensor_cases() if not RANDOM.search(case.name) and not TRAINING.search(case.name)
+    ]
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
@@ -89,7 +92,7 @@ def test_few_cases_are_left_out():
 def test_other_cases_are_refused_or_right(device):
     refused = 0
     for case in tensor_cases():
-        if is_left_out(case) or RANDOM_OR_TRAINING.search(case.name):
+        if is_left_out(case) or TRAINING.search(case.name):
             try:
                 check(case, device)
             except tempra.UnsupportedError:

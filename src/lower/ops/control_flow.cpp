@@ -27,7 +27,7 @@ struct Turn {
 Turn run_body(Node& n, Value trip, const Items& carried) {
   Items arguments{trip, truth(n.builder())};
   arguments.insert(arguments.end(), carried.begin(), carried.end());
-  const Items results = n.call("body", arguments);
+  const Items results = n.call("body", arguments, trip);
   if (results.size() <= carried.size()) fail("its body has too few outputs");
   const auto slices = results.begin() + 1 + std::ssize(carried);
   return {n.has_input(1) ? as_condition(tensor_of(results[0])) : truth(n.builder()),
@@ -122,7 +122,7 @@ std::int64_t setting(Node& n, std::string_view name, std::size_t i) {
 
 /// Runs `body` on the states and on each row of the other inputs.
 Values scan_rows(const Values& states, const Values& inputs,
-                 const std::function<Values(const Values&)>& body) {
+                 const std::function<Values(Value trip, const Values&)>& body) {
   Builder& builder = inputs[0].builder();
   const Dim length = inputs[0].dim(0);
   for (const Value& x : inputs) {
@@ -131,14 +131,15 @@ Values scan_rows(const Values& states, const Values& inputs,
   }
   return builder.loop(builder.dim(length), truth(builder), states, [&](Value trip, Values arguments) {
     for (const Value& x : inputs) arguments.push_back(gather(x, trip, 0));
-    const Values results = body(arguments);
+    const Values results = body(trip, arguments);
     if (results.size() < states.size()) fail("its body has too few outputs");
     const auto slices = results.begin() + std::ssize(states);
     return Builder::Trip{truth(builder), {results.begin(), slices}, {slices, results.end()}};
   });
 }
 
-Values scan_inputs(Node& n, const Values& inputs) {
+/// `first_trip` numbers the trips on from those of earlier scans.
+Values scan_inputs(Node& n, const Values& inputs, Value first_trip) {
   const std::int64_t scanned = n.attr<std::int64_t>("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(inputs))
     fail("num_scan_inputs does not fit its {} inputs", inputs.size());
@@ -149,8 +150,9 @@ Values scan_inputs(Node& n, const Values& inputs) {
     if (setting(n, n.opset() < 9 ? "directions" : "scan_input_directions", i) != 0)
       rows[i] = flip(rows[i], 0);
   }
-  Values results =
-      scan_rows(states, rows, [&](const Values& x) { return tensors_of(n.call("body", items_of(x))); });
+  Values results = scan_rows(states, rows, [&](Value trip, const Values& x) {
+    return tensors_of(n.call("body", items_of(x), first_trip + trip));
+  });
   for (std::size_t i = 0; states.size() + i < results.size(); ++i) {
     Value& y = results[states.size() + i];
     if (setting(n, "scan_output_directions", i) != 0) y = flip(y, 0);
@@ -160,12 +162,13 @@ Values scan_inputs(Node& n, const Values& inputs) {
 }
 
 Values scan(Node& n) {
-  if (n.opset() >= 9) return scan_inputs(n, n.inputs());
+  if (n.opset() >= 9) return scan_inputs(n, n.inputs(), n.builder().dim(0));
   // In operator set 8 everything has a batch axis in front.
   if (n.has_input(0))
     unsupported("sequence_lens is not supported. Export the model for operator set 9 or later.");
   n.input(1);
-  return scan_rows({}, tensors_of(n.items(1)), [&](const Values& inputs) { return scan_inputs(n, inputs); });
+  return scan_rows({}, tensors_of(n.items(1)),
+                   [&](Value sample, const Values& inputs) { return scan_inputs(n, inputs, sample << 32); });
 }
 
 }  // namespace
