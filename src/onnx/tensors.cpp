@@ -28,6 +28,7 @@ struct TensorReader::Stored {
 
 namespace {
 
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kMostDensified = std::size_t{1} << 31;
 
 std::size_t elements_in_byte(DType type) {
@@ -50,36 +51,6 @@ Tensor unpack(std::string_view bytes, DType type, const Shape& shape) {
     to[i] = type == DType::Bool ? code != 0 : code & ((1U << bits) - 1);
   }
   return tensor;
-}
-
-/// Copies block by block, and lets each go from the mapped file, so that the data is in memory only once.
-Tensor copy_out(const Bytes& bytes, DType type, const Shape& shape) {
-  constexpr std::size_t kBlock = std::size_t{2} << 20;
-  Tensor tensor(type, shape);
-  auto* to = static_cast<char*>(tensor.data());
-#ifdef MADV_HUGEPAGE
-  // Page faults cost more than the copy does.
-  if (const std::size_t skip = -reinterpret_cast<std::uintptr_t>(to) % kBlock; skip < tensor.byte_size()) {
-    ::madvise(to + skip, (tensor.byte_size() - skip) / kBlock * kBlock, MADV_HUGEPAGE);
-  }
-#endif
-  for (std::size_t done = 0; done < bytes.view.size(); done += kBlock) {
-    const std::string_view block = bytes.view.substr(done, kBlock);
-    block.copy(to + done, block.size());
-    if (block.size() >= 16384) evict(bytes, block);
-  }
-  return tensor;
-}
-
-Tensor from_bytes(const Bytes& bytes, DType type, const Shape& shape) {
-  if (bytes.view.size() != stored_size(type, shape)) {
-    fail("it has {} bytes of data, but {} of shape {} takes {}", bytes.view.size(), name_of(type),
-         to_string(shape), stored_size(type, shape));
-  }
-  if (elements_in_byte(type) > 1 || type == DType::Bool) return unpack(bytes.view, type, shape);
-  const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.view.data()) % size_of(type) == 0;
-  if (!aligned || bytes.view.empty() || !bytes.owner) return copy_out(bytes, type, shape);
-  return {type, shape, const_cast<char*>(bytes.view.data()), {}, bytes.owner};
 }
 
 std::uint64_t parse_count(const std::string& text) {
@@ -133,6 +104,45 @@ std::vector<std::int64_t> sparse_positions(const Tensor& indices, std::int64_t c
 }
 
 }  // namespace
+
+/// Page faults cost more than copying does, so tensors of middling size share slabs of huge pages.
+Tensor TensorReader::allocate(DType type, const Shape& shape) {
+  const std::size_t size = stored_size(type, shape);
+  if (size < kHugePage / 8) return {type, shape};
+  if (size > room_.size()) {
+    const Tensor slab(DType::U8, {static_cast<std::int64_t>(std::max(size, 16 * kHugePage) + kHugePage)});
+    room_ = slab.values<std::uint8_t>().subspan(-reinterpret_cast<std::uintptr_t>(slab.data()) % kHugePage);
+    slab_ = slab.owner();
+#ifdef MADV_HUGEPAGE
+    ::madvise(room_.data(), room_.size() / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  }
+  Tensor tensor(type, shape, room_.data(), {}, slab_);
+  room_ = room_.subspan(std::min((size + 63) / 64 * 64, room_.size()));
+  return tensor;
+}
+
+/// Copies block by block, and lets each go from the mapped file, so that the data is in memory only once.
+Tensor TensorReader::copy_out(const Bytes& bytes, DType type, const Shape& shape) {
+  Tensor tensor = allocate(type, shape);
+  for (std::size_t done = 0; done < bytes.view.size(); done += kHugePage) {
+    const std::string_view block = bytes.view.substr(done, kHugePage);
+    block.copy(static_cast<char*>(tensor.data()) + done, block.size());
+    if (block.size() >= 16384) evict(bytes, block);
+  }
+  return tensor;
+}
+
+Tensor TensorReader::from_bytes(const Bytes& bytes, DType type, const Shape& shape) {
+  if (bytes.view.size() != stored_size(type, shape)) {
+    fail("it has {} bytes of data, but {} of shape {} takes {}", bytes.view.size(), name_of(type),
+         to_string(shape), stored_size(type, shape));
+  }
+  if (elements_in_byte(type) > 1 || type == DType::Bool) return unpack(bytes.view, type, shape);
+  const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.view.data()) % size_of(type) == 0;
+  if (!aligned || bytes.view.empty() || !bytes.owner) return copy_out(bytes, type, shape);
+  return {type, shape, const_cast<char*>(bytes.view.data()), {}, bytes.owner};
+}
 
 const Bytes& TensorReader::external_file(const std::string& location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second;

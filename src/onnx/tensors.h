@@ -23,6 +23,9 @@ class TensorReader {
  private:
   struct Stored;
   Tensor decode(const Stored& stored, DType type);
+  Tensor from_bytes(const Bytes& bytes, DType type, const Shape& shape);
+  Tensor copy_out(const Bytes& bytes, DType type, const Shape& shape);
+  Tensor allocate(DType type, const Shape& shape);
   Bytes external_data(const Stored& stored);
   const Bytes& external_file(const std::string& location);
 
@@ -30,6 +33,9 @@ class TensorReader {
   std::optional<std::filesystem::path> path_;
   std::map<std::string, Bytes> files_;
   std::size_t densified_ = 0;
+  std::shared_ptr<const void> slab_;
+  /// The unused end of the slab.
+  std::span<std::uint8_t> room_;
 };
 
 /// What to call a TensorProto.DataType that DType lacks.
