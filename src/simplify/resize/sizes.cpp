@@ -40,11 +40,18 @@ std::string plain(std::string_view text) {
   return result;
 }
 
+/// A spreadsheet's "#N/A" or "#REF!" is a missing number, not a comment.
+std::string_view without_comment(std::string_view line) {
+  const std::size_t mark = std::min(line.find('#'), line.size());
+  const std::string_view word = line.substr(mark, line.find_first_of(" \t,;\"", mark) - mark);
+  return word == "#n/a" || word.ends_with('!') || word.ends_with('?') ? line : line.substr(0, mark);
+}
+
 class SizeList {
  public:
   /// Returns false if the line is neither sizes, a heading nor a comment.
   bool read_line(std::string_view line) {
-    line = line.substr(0, line.find('#'));
+    line = without_comment(line);
     // Leave out the name that a script gives its list.
     if (const std::size_t mark = line.find('='); mark != std::string_view::npos) line.remove_prefix(mark + 1);
     if (std::ranges::none_of(line, is_digit)) read_heading(line);
@@ -81,6 +88,7 @@ class SizeList {
     const char* end = std::from_chars(line.data(), line.data() + line.size(), number).ptr;
     if (line[0] == '0' || number < 1 || number > kLongestSide) return false;
     line.remove_prefix(end - line.data());
+    if (line.starts_with(".0") && !(line.size() > 2 && is_digit(line[2]))) line.remove_prefix(2);
     if (first_ == 0) {
       first_ = number;
       return true;
