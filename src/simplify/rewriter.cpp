@@ -80,10 +80,7 @@ const Node* Rewriter::producer(const std::string& name) const {
 
 const Node* Rewriter::sole_producer(const std::string& name) const {
   const Node* node = producer(name);
-  if (node == nullptr) return nullptr;
-  int readers = 0;
-  for (const std::string& output : node->outputs) readers += uses(output);
-  return readers == 1 ? node : nullptr;
+  return node != nullptr && node->outputs.size() == 1 && uses(name) == 1 ? node : nullptr;
 }
 
 std::optional<Ints> Rewriter::list(const Node& node, std::size_t position, std::string_view name) const {
@@ -116,6 +113,17 @@ std::string Rewriter::add_constant(const Tensor& tensor, const std::string& hint
   return name;
 }
 
+std::string Rewriter::add_node(Node node, const std::string& hint) {
+  std::string name = unused_name(hint, sweep_.facts);
+  node.outputs = {name};
+  retain(node.inputs);
+  retain(node.outputs);  // or the rules would take it for dead
+  visit(std::move(node));
+  if (const std::string& target = fact(name).alias; !target.empty()) name = target;
+  --sweep_.facts[name].uses;
+  return name;
+}
+
 void Rewriter::add_list(Node& node, std::string_view name, const Ints& values, int since) {
   if (opset() < since) return set_attribute(node, name, values);
   node.inputs.push_back(add_constant(vector_tensor(values), fmt::format("{}_{}", node.outputs[0], name)));
@@ -144,6 +152,10 @@ bool Rewriter::replace_by_constants(Node& node, std::vector<onnx::Initializer> v
   }
   node = {};
   return true;
+}
+
+void Rewriter::retain(const std::vector<std::string>& names) {
+  for (const std::string& name : names) sweep_.facts[name].uses += name.empty() ? 0 : 1;
 }
 
 void Rewriter::release(std::vector<std::string> names) {
@@ -198,7 +210,7 @@ void Rewriter::apply_rules(Node& node) {
     const bool is_progress = !is(node, "Identity");
     if (std::ranges::none_of(kRules, applies)) return;
     sweep_.changed |= is_progress;
-    for (const std::string& name : node.inputs) sweep_.facts[name].uses += name.empty() ? 0 : 1;
+    retain(node.inputs);
     release(std::move(old_inputs));
   }
 }

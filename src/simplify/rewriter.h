@@ -83,7 +83,7 @@ class Rewriter {
   std::optional<double> uniform(const std::string& name) const;
   /// The node of this graph that makes the value.
   const Node* producer(const std::string& name) const;
-  /// That node, if only one input reads the value and nothing reads its other outputs.
+  /// That node, if it has no other output and only one input reads this one.
   const Node* sole_producer(const std::string& name) const;
   int uses(const std::string& name) const { return fact(name).uses; }
   /// A list that later opsets take as input `position`, and earlier ones as an attribute. Empty if it is left
@@ -92,6 +92,8 @@ class Rewriter {
 
   /// Returns the name of an initializer with these elements, which is made from `hint` if there is none yet.
   std::string add_constant(const Tensor& tensor, const std::string& hint);
+  /// Inserts a node with one output, named after `hint`, before the present one. Returns that value's name.
+  std::string add_node(Node node, const std::string& hint);
   /// Gives the node such a list: as its next input from opset `since` on, and before that as an attribute.
   void add_list(Node& node, std::string_view name, const Ints& values, int since);
   /// Removes the node. Its first outputs are these values, and nothing reads the rest. Returns true.
@@ -110,6 +112,7 @@ class Rewriter {
   void define(const std::string& name, ir::Value value);
   void define_constant(onnx::Initializer initializer);
   void alias(const std::string& name, const std::string& target);
+  void retain(const std::vector<std::string>& names);
   void release(std::vector<std::string> names);
 
   void visit(Node node);

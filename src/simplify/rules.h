@@ -27,6 +27,7 @@ bool fold_transpose_into_gemm(Rewriter& graph, Node& node);
 
 // views.cpp
 bool merge_views(Rewriter& graph, Node& node);
+bool form_gemm_between_views(Rewriter& graph, Node& node);
 bool merge_transposes(Rewriter& graph, Node& node);
 
 // slices.cpp
@@ -46,7 +47,7 @@ inline constexpr Rule kRules[] = {
     remove_no_op, fold_constant, remove_neutral_operand, remove_zero_state, resolve_cast_like,
     reuse_lengths, gather_lengths,
     fold_into_weights, fold_pad, form_gemm, fold_transpose_into_gemm,
-    merge_views, merge_transposes,
+    merge_views, merge_transposes, form_gemm_between_views,
     slice_of_concat, merge_slices, rejoin_slices, merge_concats,
     remove_duplicate,
     // clang-format on

@@ -8,6 +8,9 @@
 namespace tempra::simplifier {
 namespace {
 
+/// Looking through a wider Concat once for each of its readers would take quadratic time.
+constexpr std::size_t kMostParts = 256;
+
 /// The operands of a Slice.
 struct Cut {
   Ints starts, ends, axes, steps;
@@ -104,7 +107,7 @@ bool merge_slices(Rewriter& graph, Node& node) {
 
 bool slice_of_concat(Rewriter& graph, Node& node) {
   const Node* concat = is(node, "Slice") ? graph.producer(input(node, 0)) : nullptr;
-  if (concat == nullptr || !is(*concat, "Concat")) return false;
+  if (concat == nullptr || !is(*concat, "Concat") || concat->inputs.size() > kMostParts) return false;
   const ir::Value result = graph.value(node.outputs[0]);
   std::optional<ir::Slice> window = window_of(result, graph.value(node.inputs[0]));
   if (!window) return false;
@@ -139,8 +142,6 @@ bool rejoin_slices(Rewriter& graph, Node& node) {
 }
 
 bool merge_concats(Rewriter& graph, Node& node) {
-  // Beyond this, merging a long chain one link at a time would take quadratic time.
-  constexpr std::size_t kMostParts = 256;
   const std::optional<std::int64_t> axis = is(node, "Concat") ? concat_axis(graph, node) : std::nullopt;
   if (!axis) return false;
   std::vector<std::string> parts;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/dtype.h"
 #include "simplify/rules.h"
 
 namespace tempra::simplifier {
@@ -141,6 +142,33 @@ bool merge_views(Rewriter& graph, Node& node) {
   const bool computed =
       (reshapes && !target) || (is(node, "Expand") && graph.constant(node.inputs[1]) == nullptr);
   return computed && view_of(graph, node, std::string(node.inputs[0]));
+}
+
+// Gemm takes only matrices. Flattening its input costs a node, unless that is a view already or serves
+// several products, as for attention's queries, keys and values.
+bool form_gemm_between_views(Rewriter& graph, Node& node) {
+  const Node* sum = is(node, "Reshape") && graph.opset() >= 7 ? graph.sole_producer(input(node, 0)) : nullptr;
+  if (sum == nullptr || !is(*sum, "Add") || !graph.value(node.outputs[0])) return false;
+  const int side = graph.constant(input(*sum, 0)) != nullptr ? 1 : 0;
+  const Node* matmul = graph.sole_producer(input(*sum, side));
+  if (matmul == nullptr || !is(*matmul, "MatMul")) return false;
+  const std::string& x = input(*matmul, 0);
+  const Tensor *weights = graph.constant(input(*matmul, 1)), *bias = graph.constant(input(*sum, 1 - side));
+  if (weights == nullptr || bias == nullptr || !is_float(bias->dtype())) return false;
+  const Dims& shape = *graph.shape(x);
+  if (shape.size() < 3 || weights->shape().size() != 2 || bias->shape() != Shape{weights->shape()[1]})
+    return false;
+  const bool is_free =
+      graph.uses(x) > 1 || (graph.producer(x) != nullptr && is_view(graph, *graph.producer(x)));
+  const Dims matrix{product(shape, 0, shape.size() - 1), bias->size()};
+  if (!is_free || !constant_target(graph.sweep(), matrix, *graph.shape(node.outputs[0]))) return false;
+
+  const std::string rows = graph.add_node(
+      {.op_type = "Flatten", .inputs = {x}, .attributes = {{"axis", std::ssize(shape) - 1}}}, x + "_rows");
+  const Node gemm{
+      .op_type = "Gemm", .name = matmul->name, .inputs = {rows, matmul->inputs[1], sum->inputs[1 - side]}};
+  const std::string result = graph.add_node(gemm, sum->outputs[0] + "_rows");
+  return view_of(graph, node, result);
 }
 
 bool merge_transposes(Rewriter& graph, Node& node) {

@@ -65,6 +65,10 @@ REWRITES = [
          "t = Transpose(w) c = MatMul(x, t) y = Add(z, c)", "Gemm", 2),
     case("bias-enlarges-product", "float[1,5] x, float[3,4] z",
          "c = MatMul(x, w) y = Add(z, c)", "MatMul Add", 2, w=(5, 4)),
+    case("gemms-share-rows", "float[n,3,5] x",
+         """a = MatMul(x, w) c = Add(b, a) d = Reshape(c, s) e = MatMul(x, v) f = Add(e, b) g = Reshape(f, s)
+            y = Mul(d, g)""", "Flatten Gemm Gemm Reshape Reshape Mul",
+         w=(5, 4), v=(5, 4), b=(4,), s=[0, 0, 2, 2]),
     case("pad", PICTURE,
          "q = Pad(x, p) y = Conv<pads=[1,0,0,1], strides=[2,1]>(q, w)",
          "Conv", p=[0, 0, 1, 2, 0, 0, 3, 0], w=(4, 4, 3, 3)),
