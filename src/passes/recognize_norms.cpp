@@ -68,17 +68,82 @@ Value uncentered(const Term& term, const std::optional<Reduction>& reduced, cons
   return fits ? reduced->input : Value();
 }
 
-/// x / sqrt(mean(x * x) + epsilon), where x may be y - mean(y).
-Value as_normalize(const Term& top, const Term& bottom, const Dims& shape) {
+/// sqrt(mean(base * base) + epsilon).
+struct Spread {
+  Value base;
+  std::vector<int> axes;
   double epsilon = 0;
-  const Term under_root = bottom.operand(Opcode::Sqrt), without_epsilon = under_root.plus_number(epsilon);
+};
+
+std::optional<Spread> spread_of(const Term& root, const Dims& shape) {
+  double epsilon = 0;
+  const Term under_root = root.operand(Opcode::Sqrt), without_epsilon = under_root.plus_number(epsilon);
   const std::optional<Reduction> variance = mean(without_epsilon ? without_epsilon : under_root);
-  if (!variance || variance->input.shape() != shape || top.value().shape() != shape) return {};
-  const Term square(variance->input);
-  if (!square.operand(Opcode::Mul, 0).same_as(top) || !square.operand(Opcode::Mul, 1).same_as(top)) return {};
-  const Value raw = uncentered(top, mean(top.operand(Opcode::Sub, 1)), variance->axes);
-  const bool center = raw && raw.shape() == shape;
-  return normalize(center ? raw : top.value(), variance->axes, static_cast<float>(epsilon), center);
+  if (!variance || variance->input.shape() != shape) return std::nullopt;
+  const Term square(variance->input), base = square.operand(Opcode::Mul, 0);
+  if (!base.value() || base.value().shape() != shape || !square.operand(Opcode::Mul, 1).same_as(base))
+    return {};
+  return Spread{base.value(), variance->axes, epsilon};
+}
+
+/// base / spread, where the base may be y - mean(y).
+Value normalized(const Spread& spread) {
+  const Term base(spread.base);
+  const Value raw = uncentered(base, mean(base.operand(Opcode::Sub, 1)), spread.axes);
+  const bool center = raw && raw.shape() == spread.base.shape();
+  return normalize(center ? raw : spread.base, spread.axes, static_cast<float>(spread.epsilon), center);
+}
+
+Value as_normalize(const Term& top, const Term& bottom, const Dims& shape) {
+  const std::optional<Spread> spread = spread_of(bottom, shape);
+  return spread && top.same_as(Term(spread->base)) ? normalized(*spread) : Value();
+}
+
+/// The other side, if `term` multiplies something by `factor`.
+Term cofactor(const Term& term, const Term& factor) {
+  for (const int i : {0, 1}) {
+    if (term.operand(Opcode::Mul, i).same_as(factor)) return term.operand(Opcode::Mul, 1 - i);
+  }
+  return {};
+}
+
+/// A literal or a whole tensor, for arithmetic on values of this shape.
+std::optional<ir::Operand> operand_of(const Term& term, const Dims& shape) {
+  if (term.number()) return *term.number();
+  return term.value() ? std::optional<ir::Operand>(broadcasted(term.value(), shape)) : std::nullopt;
+}
+
+/// The b of b - center * factor, which is 0 if it is left out. The minus may stand on either product.
+std::optional<ir::Operand> bias_in(const Term& term, const Term& center, const Term& factor,
+                                   const Dims& shape) {
+  const auto is_product = [&](const Term& part) { return cofactor(part, factor).same_as(center); };
+  const auto is_negated = [&](const Term& part) {
+    return is_product(part.operand(Opcode::Neg)) ||
+           cofactor(part, factor).operand(Opcode::Neg).same_as(center);
+  };
+  if (is_negated(term)) return 0.0;
+  if (is_product(term.operand(Opcode::Sub, 1))) return operand_of(term.operand(Opcode::Sub, 0), shape);
+  for (const int i : {0, 1}) {
+    if (is_negated(term.operand(Opcode::Add, i))) return operand_of(term.operand(Opcode::Add, 1 - i), shape);
+  }
+  return std::nullopt;
+}
+
+/// TensorFlow's and Keras's spelling: x * f + (bias - mean(x) * f), where f is scale / spread.
+Value as_distributed_norm(const Term& term, const Dims& shape) {
+  for (const int i : {0, 1, 2, 3}) {
+    const Term product = term.operand(Opcode::Add, i / 2), rest = term.operand(Opcode::Add, 1 - i / 2);
+    const Term x = product.operand(Opcode::Mul, i % 2), factor = product.operand(Opcode::Mul, 1 - i % 2);
+    const auto [top, bottom] = fraction(factor);
+    const std::optional<Spread> spread = spread_of(bottom, shape);
+    if (!spread || !Term(spread->base).operand(Opcode::Sub, 0).same_as(x)) continue;
+    const auto scale = operand_of(top, shape);
+    const auto bias = bias_in(rest, Term(spread->base).operand(Opcode::Sub, 1), factor, shape);
+    if (!scale || !bias) continue;
+    const Value scaled = top.number() == 1.0 ? normalized(*spread) : normalized(*spread) * *scale;
+    return bias->value || bias->number != 0 ? scaled + *bias : scaled;
+  }
+  return {};
 }
 
 /// e / sum(e), where e is exp(x) or exp(x - max(x)).
@@ -112,6 +177,7 @@ ir::Graph recognize_norms(const ir::Graph& graph, const Target& /*target*/) {
     if (!node.is<ir::Map>()) return results;
     if (const Value whole = as_log_softmax(Term(results[0]), results[0].shape())) return Values{whole};
     if (results[0].dtype() != DType::F32) return results;
+    if (const Value whole = as_distributed_norm(Term(results[0]), results[0].shape())) return Values{whole};
     const auto [top, bottom] = fraction(Term(results[0]));
     if (!top.value()) return results;
     for (const auto match : {as_normalize, as_softmax}) {

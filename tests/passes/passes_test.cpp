@@ -154,6 +154,21 @@ TEST(RecognizeNorms, FindsEachSpelling) {
             "Softmax");
 }
 
+TEST(RecognizeNorms, FindsTensorFlowsSpellings) {
+  const auto found = [](bool scaled, const std::function<Value(Value, Value, Value)>& shift) {
+    return work([&](Case& c) {
+      const Value x = c.input({c.open({3}), 7}), center = mean(x, {1}), centered = x - center;
+      const Value inverse = 1 / sqrt(mean(centered * centered, {1}) + 1e-3);
+      const Value factor = scaled ? inverse * c.input({7}) : inverse;
+      return Values{x * factor + shift(center, factor, c.input({7}))};
+    });
+  };
+  EXPECT_EQ(found(true, [](Value m, Value f, Value b) { return b - m * f; }), "Normalize Map Map");
+  EXPECT_EQ(found(true, [](Value m, Value f, Value b) { return -m * f + b; }), "Normalize Map Map");
+  EXPECT_EQ(found(false, [](Value m, Value f, Value) { return -(m * f); }), "Normalize");
+  EXPECT_EQ(count(found(true, [](Value m, Value f, Value b) { return b + m * f; }), "Normalize"), 0);
+}
+
 /// What remains of attention whose weights `weigh` makes from queries and transposed keys.
 std::string attention_with(const std::function<Value(Case&, Value, Value)>& weigh) {
   const std::string names = work([&](Case& c) {
