@@ -1,6 +1,6 @@
 """Tempra's simplifier beside onnxsim and onnxslim, file to file, and then how it scales.
 
-python bench/simplify.py [NAME|FILE.onnx ...]     by default the public models, resnet50, vit-b16 and bert-base
+python bench/simplify.py [NAME|FILE.onnx ...]   by default the public models, resnet50, vit-b16 and bert-base
 
 Each tool runs in a process of its own. Its time leaves out the imports, and its memory includes them.
 """

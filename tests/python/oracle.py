@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from PIL import Image
+from small_models import PHOTOGRAPH
 
 import tempra
 
@@ -54,7 +56,6 @@ def noise(*shape, seed=0):
 
 def photograph(height, width, batch=1, low=0.0, high=1.0):
     """NASA's portrait of Eileen Collins, as [batch, 3, height, width]. Every other copy is mirrored."""
-    skimage = pytest.importorskip("skimage")
-    picture = skimage.transform.resize(skimage.data.astronaut()[:320, 64:384], (height, width))
+    picture = np.asarray(Image.open(PHOTOGRAPH).resize((width, height), box=(20, 0, 340, 320))) / 255
     pictures = np.stack([picture[:, :: (-1) ** i].transpose(2, 0, 1) for i in range(batch)])
     return (low + (high - low) * pictures).astype(np.float32)

@@ -121,8 +121,8 @@ def test_invalid_branch_fails_only_when_taken(device):
 
 
 def test_all_unsupported_nodes_are_named_at_once():
-    body = """[act1] a = mySelu(x) [text] b = StringSplit(a)
-              y = If(yes) <then_branch = t () => (r) { r = Neg(b) },
+    body = """[act1] a = mySelu(x) [text] b = StringSplit(a) go = IsNaN(b)
+              y = If(go) <then_branch = t () => (r) { r = Neg(b) },
                            else_branch = e () => (r) { [inner] r = ai.onnx.ml.Binarizer(b) }>"""
     with pytest.raises(
         tempra.UnsupportedError, match=r"(?s)act1.*mySelu.*is Selu.*text.*inner.*ai\.onnx\.ml"

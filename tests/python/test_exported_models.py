@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from oracle import TOLERANCES, assert_agrees, assert_close, noise, photograph, session
+from PIL import Image, ImageDraw
 
 import tempra
 
@@ -23,7 +24,7 @@ FEEDS = {
     "mnist-8": lambda: [{"Input3": photograph(28, 28)[:, :1]}],
     "nanodet_m_320": lambda: [{"input.1": signed(320, 320)}],
     "ppocr_v2_rec_en": lambda: [{"x": signed(32, 100)}, {"x": signed(32, 57, 3)}],
-    "ppocr_v3_det": lambda: [{"x": printed_page(160, 384, 1)}, {"x": printed_page(96, 160, 2)}],
+    "ppocr_v3_det": lambda: [{"x": captioned(160, 256)}, {"x": captioned(96, 160, 2)}],
     "pytorch_super_resolution": lambda: [{"input": photograph(224, 224, n)[:, :1]} for n in (1, 2)],
     "super-resolution-10": lambda: [{"input": photograph(224, 224, n)[:, :1]} for n in (1, 3)],
     "ultraface_rfb_320": lambda: [{"input": signed(240, 320)}],
@@ -33,15 +34,18 @@ FEEDS = {
 }
 
 
-def printed_page(height, width, batch):
-    page = pytest.importorskip("skimage").data.page()[:height, :width] / np.float32(128) - 1
-    return np.tile(page, (batch, 3, 1, 1))
+def captioned(height, width, batch=1):
+    caption = Image.new("L", (80, 16), 255)
+    ImageDraw.Draw(caption).text((4, 2), "Eileen Collins", 0)
+    pictures = signed(height, width, batch)
+    pictures[:, :, -32:, :160] = np.asarray(caption.resize((160, 32))) / 128 - 1
+    return pictures
 
 
 @pytest.mark.parametrize("name", FEEDS)
 def test_model_agrees(shared, device, precision, name):
     outputs = assert_agrees(shared / "models" / f"{name}.onnx", device, *FEEDS[name](), precision=precision)
-    assert outputs[0].std() > 0
+    assert outputs[0].std() > 1e-3
 
 
 def test_quantised_model_is_within_two_steps(shared, device):

@@ -1,7 +1,7 @@
 """Large models from both of PyTorch's exporters, against ONNX Runtime.
 
-These run only if TEMPRA_LARGE_MODELS names a folder, which keeps the exports (4 GB). Pretrained weights come from
-the Hugging Face hub. With HF_HUB_OFFLINE=1 the same architectures get seeded weights.
+These run only if TEMPRA_LARGE_MODELS names a folder, which keeps the exports (4 GB). Pretrained weights
+come from the Hugging Face hub. With HF_HUB_OFFLINE=1 the same architectures get seeded weights.
 """
 
 import os
@@ -114,6 +114,11 @@ def whisper():
     return Wrapped(hub_model("WhisperModel", "openai/whisper-tiny").encoder, lambda model, mel: model(mel)[0])
 
 
+def minilm():
+    config = transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
+    return Wrapped(transformers.BertModel(config), lambda model, ids, mask: model(ids, mask)[0])
+
+
 def tokens(batch, length):
     return np.random.default_rng(length).integers(1000, 20000, (batch, length))
 
@@ -147,6 +152,8 @@ MODELS = {
     "detr": (detr, pictures((256, 320, 2), (300, 210, 1))),
     "whisper-encoder": (whisper, lambda: [(noise(batch, 80, 3000) / 2,) for batch in (2, 1)]),
 }
+if not PRETRAINED:  # in the place of the hub's own ONNX file
+    MODELS["minilm"] = (minilm, lambda: [sentences(2, 9), sentences(4, 50)])
 
 
 def export(model, first, second, path, dynamo):
@@ -172,11 +179,14 @@ def test_exported_model_agrees(device, precision, name, exporter):
     if (name, exporter) == ("faster-rcnn", "dynamo"):
         pytest.skip("torch.export cannot trace torchvision's NMS")
     make, inputs = MODELS[name]
-    path = Path(FOLDER) / f"{name}-{exporter}{'' if PRETRAINED else '-seeded'}.onnx"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
+    folder = Path(FOLDER) / f"{name}-{exporter}{'' if PRETRAINED else '-seeded'}"
+    if not folder.exists():
+        draft = folder.with_suffix(".part")
+        draft.mkdir(parents=True, exist_ok=True)
         torch.manual_seed(0)
-        export(make(), *inputs(), path, exporter == "dynamo")
+        export(make(), *inputs(), draft / "model.onnx", exporter == "dynamo")
+        draft.rename(folder)
+    path = folder / "model.onnx"
     feeds = [{f"input{i}": x for i, x in enumerate(arrays)} for arrays in inputs()]
     assert assert_agrees(path, device, *feeds, precision=precision)[0].std() > 0
 
