@@ -30,6 +30,27 @@ std::vector<std::size_t> scratch_for(const std::vector<const Loaded*>& chosen, c
   return bytes;
 }
 
+// Of a large tensor the cache holds the end at which the last job left it, so the next job starts there.
+std::vector<bool> which_go_backwards(const Work& work, const Sizes& sizes) {
+  constexpr std::size_t kLarge = 2 << 20;
+  std::vector<bool> jobs, left_at_end(work.buffers.size());
+  for (const Job& job : work.jobs) {
+    const std::vector<const plan::Access*> reads = job.reads();
+    std::size_t largest = kLarge;
+    bool backwards = false;
+    for (const plan::Access* read : reads) {
+      const plan::Buffer& buffer = work.buffers[read->buffer];
+      const std::size_t bytes = buffer.count.evaluate(sizes) * size_of(buffer.dtype);
+      if (buffer.kind == plan::Buffer::Kind::Temporary && bytes > largest)
+        largest = bytes, backwards = left_at_end[read->buffer];
+    }
+    for (const plan::Access* read : reads) left_at_end[read->buffer] = !backwards;
+    for (const plan::Access& store : job.step.stores) left_at_end[store.buffer] = !backwards;
+    jobs.push_back(backwards);
+  }
+  return jobs;
+}
+
 }  // namespace
 
 std::vector<Launch> launches_for(const Variant& variant, int job, const Loaded& loaded, const Sizes& sizes,
@@ -55,9 +76,11 @@ Plan::Plan(const Variant& variant, Sizes sizes, Queue& queue)
       addresses_(variant.work->buffers.size() + chosen_.size()) {
   const std::vector<std::vector<int>> after =
       variant.style.branches ? layout_.dependencies() : std::vector<std::vector<int>>{};
+  const std::vector<bool> backwards = which_go_backwards(*variant.work, sizes_);
   for (int job = 0; job < std::ssize(chosen_); ++job) {
-    sequence_.add(launches_for(variant, job, *chosen_[job], sizes_, queue),
-                  after.empty() ? std::nullopt : std::optional(after[job]));
+    std::vector<Launch> launches = launches_for(variant, job, *chosen_[job], sizes_, queue);
+    if (backwards[job]) std::ranges::for_each(launches, &Launch::make_backwards);
+    sequence_.add(std::move(launches), after.empty() ? std::nullopt : std::optional(after[job]));
   }
 
   for (int i = 0; i < std::ssize(variant.work->buffers); ++i) {

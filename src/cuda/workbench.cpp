@@ -9,6 +9,7 @@ namespace tempra::cuda {
 namespace {
 
 constexpr std::int64_t kNoiseElements = 65521, kComparedElements = 1 << 16;
+constexpr double kLongMicroseconds = 2000;
 
 // Integers may be indices, so they are zero. Floats are never zeros, on which a GPU runs faster than on data.
 Tensor make_noise(DType type) {
@@ -98,10 +99,10 @@ std::vector<double> Workbench::results_of(Task task) {
   return values;
 }
 
-// The run before each keeps the GPU busy while the host starts the timed one.
+// The run before each keeps the GPU busy while the host starts the timed one. Long runs vary little.
 double Workbench::fastest_of(int trials, const std::function<void()>& work) {
   double fastest = INFINITY;
-  for (int trial = 0; trial < trials; ++trial) {
+  for (int trial = 0; trial < trials && (trial == 0 || fastest < kLongMicroseconds); ++trial) {
     work();
     fastest = std::min(fastest, queue_.time(work) * 1000);
   }
@@ -112,9 +113,7 @@ double Workbench::time(const std::vector<Task>& tasks) {
   constexpr int kRepeats = 6;
   Sequence sequence(queue_.context().gpu, variant_.style);
   prepare(sequence, tasks, kRepeats);
-  const auto replay = [&] { sequence.replay(queue_.stream(), queue_.own_stream()); };
-  const double first = fastest_of(1, replay);
-  return (first > 2000 ? first : std::min(first, fastest_of(3, replay))) / kRepeats;
+  return fastest_of(4, [&] { sequence.replay(queue_.stream(), queue_.own_stream()); }) / kRepeats;
 }
 
 double Workbench::time_all() {

@@ -41,8 +41,8 @@ struct TensorMap {
   Dims lower, upper;
 };
 
-/// A kernel takes one struct: the maps, then `eager` and the Fault of prelude.cuh, then eight bytes
-/// for each argument.
+/// A kernel takes one struct: the maps, then `eager`, `backwards` and the Fault of prelude.cuh, then eight
+/// bytes for each argument.
 struct Kernel {
   std::string entry, source;
   std::vector<TensorMap> maps;

@@ -224,7 +224,8 @@ Kernel Writer::finish(const Dim& blocks, int shared_bytes, const Dim& counted) {
   kernel_.counted = counted;
   kernel_.source = fmt::format(
       "#include \"prelude.cuh\"\nusing Index = {};\nconstexpr int kThreads = {}, kSharedBytes = {};\n"
-      "struct Params {{\n{}  i64 eager;\n  Fault fault;\n{}}};\n#include \"access.cuh\"\n{}#include "
+      "struct Params {{\n{}  int eager, backwards;\n  Fault fault;\n{}}};\n#include "
+      "\"access.cuh\"\n{}#include "
       "\"{}.cuh\"\n",
       wide_ ? "i64" : "int", kernel_.threads, shared_bytes,
       kernel_.maps.empty() ? "" : fmt::format("  TensorMap maps[{}];\n", kernel_.maps.size()), fields_, body_,

@@ -92,7 +92,11 @@ TEMPRA_INLINE int valid_columns(Index column, Index columns) {
   return int(lesser<Index>(columns - column, V));
 }
 
-TEMPRA_INLINE Index global_thread() { return Index(blockIdx.x) * kThreads + threadIdx.x; }
+// The piece of work that comes at place `i`. The host has a kernel go backwards where the cache then holds
+// its input.
+TEMPRA_INLINE u32 in_order(const Params& p, u32 i, u32 count) { return p.backwards ? count - 1 - i : i; }
+TEMPRA_INLINE u32 block_number(const Params& p) { return in_order(p, blockIdx.x, gridDim.x); }
+TEMPRA_INLINE Index global_thread(const Params& p) { return Index(block_number(p)) * kThreads + threadIdx.x; }
 
 // Quotients and remainders of numbers that are not negative. Unsigned division is the cheaper.
 using UIndex = Choose<sizeof(Index) == 4, u32, u64>;

@@ -82,8 +82,8 @@ TEMPRA_INLINE void finish_queries(const Params& p, const Partial* partials, Inde
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
   begin_kernel(p.eager);
-  const Index down = ceil_div(queries(p), kQueries), batch = quotient(blockIdx.x, down),
-              first_query = modulo(blockIdx.x, down) * kQueries;
+  const Index down = ceil_div(queries(p), kQueries), batch = quotient(block_number(p), down),
+              first_query = modulo(block_number(p), down) * kQueries;
   const int steps = int(ceil_div(keys(p), kStageKeys)), pair = threadIdx.x % 4 * 2;
   const int warp = threadIdx.x / 32 / kShares, share = threadIdx.x / 32 % kShares;
   const Index query = first_query + warp * 16 + threadIdx.x % 32 / 4;

@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_cumulate(const __g
   begin_kernel(p.eager);
   await_inputs();
   const Combine combine;
-  const Index line = global_thread() / kTeam;
+  const Index line = global_thread(p) / kTeam;
   if (line >= lines(p)) return;
   Element carry = Combine::identity<Element>();
   for (Index start = 0; start < length(p); start += kTeam * kEach) {

@@ -2,7 +2,7 @@
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_gather(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   await_inputs();
-  const Place at{global_thread() * V};
+  const Place at{global_thread(p) * V};
   if (at.column >= count(p)) return;
   const auto extras = fetch_extras<V>(p, at, V);
   i64 index = load<Indices>(p, at);

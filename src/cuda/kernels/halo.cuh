@@ -49,7 +49,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
   const int height = axis(p, 0).out, width = axis(p, 1).out;
   const u32 wide = ceil_div(width, 16), high = ceil_div(height, kPatchHeight),
             patches = images(p) * wide * high, stride = gridDim.x / kAcross;
-  const auto patch_at = [&](u32 number) {
+  const auto patch_at = [&](u32 place) {
+    const u32 number = in_order(p, place, patches);
     return Patch{int(number % wide * 16), int(number / wide % high * kPatchHeight),
                  Index(number / wide / high)};
   };

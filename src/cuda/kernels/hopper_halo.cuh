@@ -63,7 +63,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   const int patches = int(quotient(rows(p), Index(width) * height)) * wide * high;
   const int blocks = gridDim.x / kAcross, stride = blocks * kGroups,
             first = group * blocks + blockIdx.x / kAcross;
-  const auto corner_of = [&](u32 patch) {
+  const auto corner_of = [&](u32 place) {
+    const u32 patch = in_order(p, place, patches);
     return Pixel{int(patch % wide * 8), int(patch / wide % high * kPatchHeight), int(patch / wide / high)};
   };
   const auto halo = [&](int stage) { return shared + kStagesAt + (group * kStages + stage) * kStageBytes; };

@@ -20,14 +20,13 @@ struct Block {
   u32 shared;
   int rank, first_step, steps;
   int first_tile, tile_stride, tiles;
+  int first_row, row_step;
 
   TEMPRA_INLINE Barrier full() const { return {shared + kBarriersAt}; }
   TEMPRA_INLINE Barrier empty() const { return full()[kStages]; }
   TEMPRA_INLINE Barrier turn() const { return full()[2 * kStages]; }
   TEMPRA_INLINE Barrier delivered() const { return full()[2 * kStages + 2]; }
-  TEMPRA_INLINE int row_of(int tile) const {
-    return (u32(tile) / kAcross * kPair + rank % kPair) * kTileRows;
-  }
+  TEMPRA_INLINE int row_of(int tile) const { return first_row + int(u32(tile) / kAcross) * row_step; }
   TEMPRA_INLINE int column_of(int tile) const { return u32(tile) % kAcross * kTileColumns; }
 };
 
@@ -205,13 +204,16 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER
   const int warp = uniform_warp(), rank = blockIdx.x % kCluster, part = rank % kSplit;
   const int first_step = part * kBlocks / kSplit,
             steps = kBlocks % kSplit == 0 ? kBlocks / kSplit : (part + 1) * kBlocks / kSplit - first_step;
+  const int down = int(ceil_div(rows(p), kTileRows * kPair));
   const Block block{shared_address(shared),
                     rank,
                     first_step,
                     steps,
                     int(blockIdx.x / kCluster),
                     int(gridDim.x / kCluster),
-                    int(ceil_div(rows(p), kTileRows * kPair)) * kAcross};
+                    down * kAcross,
+                    (int(in_order(p, 0, down)) * kPair + rank % kPair) * kTileRows,
+                    (p.backwards ? -kPair : kPair) * kTileRows};
   if (threadIdx.x == kMathWarps * 32) {
     prefetch_map(First::map(p));
     if (Second::kBlocks > 0) prefetch_map(Second::map(p));

@@ -5,7 +5,7 @@
 extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER
     tempra_normalize(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
-  const Team team;
+  const Team team(p);
   await_inputs();
   constexpr bool kHoldsExtras = kHeld > 0 && kHeld * sizeof(Extras<V>) <= 256;
   Vec<In::Stored, V> held[greater(kHeld, 1)];

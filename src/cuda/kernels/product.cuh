@@ -155,9 +155,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, sizeof(Sums) == 256 ? 512
   extern __shared__ __align__(16) char shared[];
   begin_kernel(p.eager);
   const Index across = ceil_div(columns(p), kTileColumns), down = ceil_div(rows(p), kTileRows);
-  const Index first_column = modulo(blockIdx.x, across) * kTileColumns;
-  const Index first_row = modulo(quotient(blockIdx.x, across), down) * kTileRows;
-  const Index batch = batches(p) == 1 ? 0 : quotient(blockIdx.x, across * down);
+  const Index first_column = modulo(block_number(p), across) * kTileColumns;
+  const Index first_row = modulo(quotient(block_number(p), across), down) * kTileRows;
+  const Index batch = batches(p) == 1 ? 0 : quotient(block_number(p), across * down);
 
 #if TEMPRA_SLIDES
   const Loader<WindowLine, kTileRows, kRowsFirst> a([&](int line) {

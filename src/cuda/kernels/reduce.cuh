@@ -31,7 +31,7 @@ TEMPRA_INLINE Element answer(Element value) { return value; }
 extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER
     tempra_reduce(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
-  const Team team;
+  const Team team(p);
   const Choose<kFindsPosition, Better, Combine> combine;
   decltype(item({}, 0)) totals[kLines];
   FOR_UNROLLED (auto& total : totals) total = item(Combine::identity<Element>(), -1);

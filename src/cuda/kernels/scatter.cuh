@@ -29,7 +29,7 @@ TEMPRA_INLINE T combine_updates(const Params& p, Index row, Index column, T valu
 extern "C" __global__ void __launch_bounds__(kThreads) tempra_scatter(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   await_inputs();
-  const Index i = global_thread();
+  const Index i = global_thread(p);
   if constexpr (kPhase == 0) {
     if (i < rows(p)) heads(p)[i] = -1;
   } else if constexpr (kPhase == 1) {

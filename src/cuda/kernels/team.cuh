@@ -13,9 +13,9 @@ struct Team {
   Index line;
   int first;  // this thread's first element along the line
 
-  TEMPRA_INLINE Team() {
+  TEMPRA_INLINE explicit Team(const Params& p) {
     const int team = kAlongColumns ? threadIdx.x / kTeam : threadIdx.x % kTeams;
-    line = (Index(blockIdx.x / kBlocks) * kTeams + team) * kLines;
+    line = (Index(block_number(p) / kBlocks) * kTeams + team) * kLines;
     first =
         blockIdx.x % kBlocks * kBlockStep + (kAlongColumns ? threadIdx.x % kTeam * V : threadIdx.x / kTeams);
   }

@@ -18,7 +18,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __gri
   begin_kernel(p.eager);
   const Axis across = axis(p, kAxes - 1);
   const Index per_line = ceil_div(across.out, kStrip), strips = quotient(pixels(p), across.out) * per_line;
-  const Index groups = channels(p) / V, id = lesser(global_thread(), strips * groups - 1);
+  const Index groups = channels(p) / V, id = lesser(global_thread(p), strips * groups - 1);
   const Index strip = kPixelsFirst ? modulo(id, strips) : quotient(id, groups);
   const Index channel = (kPixelsFirst ? quotient(id, strips) : modulo(id, groups)) * V;
   const Corner corner = corner_of<kStrip>(p, strip);
@@ -28,7 +28,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __gri
     FOR_UNROLLED (int tap = 0; tap < kTaps; ++tap) held[tap] = fetch<Weights, V>(p, {channel, tap});
   }
   await_inputs();
-  if (global_thread() != id) return;
+  if (global_thread(p) != id) return;
   const int x = int(modulo(strip, per_line)) * kStrip;
   const Index pixel = quotient(strip, per_line) * across.out + x;
   Extras<V> extras[kStrip];

@@ -8,8 +8,8 @@
 namespace tempra::cuda {
 namespace {
 
-// The fields that follow the tensor maps: `eager`, the Fault, and then the arguments.
-enum Field : std::uint8_t { kEager, kFaultFlag, kFaultCode, kArguments };
+// The fields that follow the tensor maps: `eager` and `backwards`, the Fault, and then the arguments.
+enum Field : std::uint8_t { kManner, kFaultFlag, kFaultCode, kArguments };
 
 std::uint64_t bits_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
@@ -111,7 +111,8 @@ Launch::Launch(const Loaded::Part& part, const Work& work, const Sizes& sizes, i
   }
 }
 
-void Launch::set_eager(bool eager) { slot(first_field_ + kEager) = eager ? 1 : 0; }
+void Launch::make_eager() { slot(first_field_ + kManner) |= 1; }
+void Launch::make_backwards() { slot(first_field_ + kManner) |= 1ULL << 32; }
 
 bool Launch::bind(std::span<std::byte* const> addresses) {
   bool moved = false;

@@ -31,8 +31,10 @@ class Launch {
          int fault_code);
 
   bool is_empty() const { return blocks_ == 0; }
-  /// Whether it lets the next kernel start before its own inputs are there.
-  void set_eager(bool eager);
+  /// It will let the next kernel start before its own inputs are there.
+  void make_eager();
+  /// It will start at the end of its result. The result is the same.
+  void make_backwards();
 
   /// Takes the address of each buffer. Returns whether any that it uses has moved.
   bool bind(std::span<std::byte* const> addresses);

@@ -30,7 +30,7 @@ void Sequence::add(std::vector<Launch> launches, std::optional<std::vector<int>>
   if (!after)
     after = groups_.empty() ? std::vector<int>{} : std::vector{static_cast<int>(groups_.size()) - 1};
   groups_.push_back({launches_.size(), launches_.size() + launches.size(), std::move(*after)});
-  for (Launch& launch : launches) launch.set_eager(eager_);
+  if (eager_) std::ranges::for_each(launches, &Launch::make_eager);
   std::ranges::move(launches, std::back_inserter(launches_));
 }
 
