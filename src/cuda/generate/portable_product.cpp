@@ -13,6 +13,7 @@ namespace {
 // The constants of product.cuh.
 struct Tiling {
   int warps_down, warps_across, warps_deep, tiles_down, tiles_across, depth_bytes, stages;
+  bool transposes = false;
 
   int rows() const { return warps_down * tiles_down * 16; }
   int columns() const { return warps_across * tiles_across * 8; }
@@ -37,6 +38,8 @@ constexpr Tiling kTilings[] = {
     {4, 1, 1, 1, 8, 128, 4}, {4, 1, 1, 1, 4, 128, 4}, {4, 1, 1, 1, 2, 128, 4}, {4, 1, 1, 1, 1, 128, 4},
     {4, 2, 1, 2, 4, 128, 3}, {4, 2, 1, 1, 4, 128, 3}, {2, 2, 1, 1, 4, 128, 4}, {4, 2, 1, 1, 2, 128, 4},
     {2, 2, 2, 1, 4, 128, 4}, {2, 1, 2, 1, 1, 128, 4},
+    {2, 4, 1, 4, 4, 64, 2, true}, {2, 2, 1, 4, 4, 64, 2, true}, {2, 2, 1, 4, 8, 64, 2, true},
+    {4, 2, 1, 2, 4, 64, 2, true}, {2, 2, 1, 2, 4, 64, 2, true}, {4, 1, 1, 2, 4, 64, 2, true},
 };
 // clang-format on
 
@@ -50,6 +53,9 @@ std::optional<Tiling> fitted(Tiling t, const Product& p, const Gpu& gpu) {
   if (t.columns() > 8 && p.columns.upper_bound() <= t.columns() / 2) return std::nullopt;
   if (p.result.dtype != DType::F32 && t.tiles_down * t.tiles_across > (size_of(p.element) < 4 ? 2 : 8))
     return std::nullopt;
+  if (t.transposes)
+    return p.result.dtype == DType::F32 && !on_tensor_cores(p) && bytes > 128 ? std::optional(t)
+                                                                              : std::nullopt;
 
   if (bytes <= std::max(t.depth_bytes, t.rows() + t.columns() > 192 ? 128 : 384)) {
     t.depth_bytes = static_cast<int>(round_up(std::max<std::int64_t>(bytes, 1), unit));
@@ -82,6 +88,7 @@ Recipe make(Site site, const Product& p, Tiling t) {
   writer.constant("kTilesAcross", t.tiles_across);
   writer.constant("kDepthBytes", t.depth_bytes);
   writer.constant("kStages", t.stages);
+  writer.flag("kTransposes", t.transposes);
   writer.flag("kRowsFirst", piece_of_a(site, p) == 1 && (p.sliding || p.a.view.strides.back() != 1));
   writer.flag("kColumnsFirst", !p.packable && p.b.view.strides.back() != 1);
   writer.length("batches", p.batches);
@@ -113,11 +120,12 @@ double cost(const Gpu& gpu, const Product& p, Tiling t, int piece_a, int piece_b
   const double blocks = std::ceil(estimate(t.blocks(p), sizes) / gpu.multiprocessors);
   const double resident = std::min(
       {blocks, std::floor(gpu.shared_bytes / (t.shared_bytes(p) + 1024.0) + 0.01), 512.0 / t.threads()});
-  const double rate = !on_tensor_cores(p) ? 128 / (1.1 + 0.5 / t.tiles_down + 0.5 / t.tiles_across)
+  const double rate = !on_tensor_cores(p)
+                          ? 128 / ((t.transposes ? 0.95 : 1.2) + 0.5 / t.tiles_down + 0.5 / t.tiles_across)
                       : p.precision == Precision::TF32 ? 500
                                                        : 1300;
   const double reads = t.threads() / 32.0 * (t.tiles_down * 16 + t.tiles_across * 8) * t.depth_bytes /
-                       t.warps_deep / (on_tensor_cores(p) ? 128 : 48);
+                       t.warps_deep / (on_tensor_cores(p) ? 128 : 64);
   const double math = std::max(t.rows() * t.columns() * depth / rate, reads);
   const auto loading = [&](int lines, int piece) {
     return lines * std::max(t.depth_bytes / 40.0, depth / piece / 8);
@@ -127,9 +135,10 @@ double cost(const Gpu& gpu, const Product& p, Tiling t, int piece_a, int piece_b
   const bool streams = std::min(piece_a, piece_b) * bytes >= 16;
   const double ending = t.rows() * t.columns() * (0.06 + 0.02 * t.warps_deep);
   const double busy = blocks * (steps * (std::max(math, loads) + 0.3 * std::min(math, loads)) + ending);
-  const double waiting =
-      std::ceil(blocks / std::max(resident, 1.0)) *
-      (500 + steps * (100 + gathering + 600.0 / (streams ? std::max(t.stages - 1, 1) : 1)));
+  const double waiting = std::ceil(blocks / std::max(resident, 1.0)) *
+                         (500 + steps * (100 + gathering +
+                                         (t.transposes ? std::max(600 - math, 0.0)
+                                                       : 600.0 / (streams ? std::max(t.stages - 1, 1) : 1))));
   return kLaunchMicroseconds + ((busy + waiting) * 1.3 - 1000) / kCyclesPerMicrosecond;
 }
 
@@ -142,8 +151,11 @@ Candidates portable_product_kernels(Site site) {
   for (const Tiling& tiling : kTilings) {
     const std::optional<Tiling> t = fitted(tiling, p, site.gpu);
     if (!t) continue;
-    all.push_back({fmt::format("{} {}x{} warps {}x{}x{}", on_tensor_cores(p) ? "mma" : "fma", t->rows(),
-                               t->columns(), t->warps_down, t->warps_across, t->warps_deep),
+    all.push_back({fmt::format("{} {}x{} warps {}x{}x{}",
+                               on_tensor_cores(p) ? "mma"
+                               : t->transposes    ? "fma transposed"
+                                                  : "fma",
+                               t->rows(), t->columns(), t->warps_down, t->warps_across, t->warps_deep),
                    [=] { return make(site, p, *t); },
                    [=](const Sizes& sizes) { return cost(site.gpu, p, *t, piece_a, piece_b, sizes); }});
   }
