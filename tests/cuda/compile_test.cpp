@@ -29,6 +29,8 @@ Values one_of_each_family(Case& c) {
       suppress(c.input({1, 9, 4}), c.builder.dims({9}), c.builder.scalar(0.5, DType::F32), c.builder.dim(4)),
       recurrent(c.input({3, 1, 1, 160}), c.input({1, 1, 160}), {c.weights({1, 160, 160})}, {{0, cell}})[0],
       exp(c.input({7}))};
+  c.builder.precision = Precision::FP32;
+  results.push_back(linear(c, rows, 64));
   return results;
 }
 
@@ -43,16 +45,19 @@ TEST_P(Compiles, EveryFamilyOfKernels) {
   const cuda::Gpu gpu{"", architecture, 132, (architecture == 90 ? 227 : 64) * 1024};
   const cuda::Work work = make_work(make_schedule(graph, backend->abilities()), gpu);
 
-  std::set<std::string> families;
+  std::set<std::string> families, forms;
   for (const cuda::Job& job : work.jobs) {
     for (const cuda::Candidate& candidate : cuda::candidates_for({work, job, gpu})) {
       const cuda::Kernel kernel = candidate.make().kernels.back();
-      if (!families.insert(kernel.entry).second) continue;
+      families.insert(kernel.entry);
+      if (!forms.insert(kernel.entry + candidate.label.substr(0, candidate.label.find_first_of("0123456789")))
+               .second)
+        continue;
       EXPECT_EQ(cuda::compile(kernel.source, architecture).substr(1, 3), "ELF") << candidate.label;
     }
   }
   EXPECT_EQ(cuda::compile("#include \"pack.cuh\"", architecture).substr(1, 3), "ELF");
-  EXPECT_EQ(families.size(), architecture == 90 ? 15 : 14) << ::testing::PrintToString(families);
+  EXPECT_EQ(families.size(), architecture == 90 ? 16 : 14) << ::testing::PrintToString(families);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Compiles, ::testing::Values(75, 80, 86, 87, 89, 90, 100, 120),

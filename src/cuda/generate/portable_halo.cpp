@@ -128,8 +128,8 @@ Candidates portable_halo_kernels(Site site) {
       if (t.resident(p, site.gpu) == 0 || t.held(p) > 32 ||
           (t.columns() > 8 && p.columns.value() <= t.columns() / 2))
         continue;
-      all.push_back({fmt::format("mma halo {}x{} warps {}x{} stages {}", t.height() * 16, t.columns(),
-                                 t.warps_down, t.warps_across, t.stages),
+      all.push_back({fmt::format("mma {}halo {}x{} warps {}x{} stages {}", is_narrow(p) ? "narrow " : "",
+                                 t.height() * 16, t.columns(), t.warps_down, t.warps_across, t.stages),
                      [=] { return make(site, p, t); },
                      [=](const Sizes& sizes) { return cost(site.gpu, p, t, sizes); }, false});
     }

@@ -38,7 +38,10 @@ TEMPRA_INLINE void multiply(const char* stage, int team, int row, int column,
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, sizeof(Sums) == 256 ? 512 / kThreads : 1)
+// Tiles of 64 sums a thread would take just too many registers for these blocks to share a multiprocessor.
+constexpr int kResident = sizeof(Sums) != 256 ? 1 : kTransposes && kThreads == 128 ? 3 : 512 / kThreads;
+
+extern "C" __global__ void __launch_bounds__(kThreads, kResident)
     tempra_product(const __grid_constant__ Params p) {
   extern __shared__ __align__(16) char shared[];
   begin_kernel(p.eager);
