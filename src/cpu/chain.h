@@ -19,6 +19,7 @@ class Chain final : public Kernel {
 
   std::string name() const override;
   void run(const Call& call) const override;
+  std::optional<int> reusable_buffer() const override { return links_.back().kernel->reusable_buffer(); }
 
   /// An estimate of the cycles that it saves against running the kernels in turn. It may be negative.
   double gain() const { return gain_; }

@@ -92,6 +92,14 @@ Elementwise Output::split_epilogue(const plan::Step& step, Fuses fuses) {
   return {expr, grids(step.extras), grids(step.stores), element_size_};
 }
 
+std::optional<int> Output::residual_like_store() const {
+  if (!is_direct_ || !residual_) return {};
+  const Grid& store = rest_.stores()[0];
+  if (residual_->offset != store.offset || residual_->rows.inner().stride != store.rows.inner().stride)
+    return {};
+  return residual_->buffer;
+}
+
 simd::Destination Output::open(const Call& call, const Block& block, void* scratch) const {
   const Index row = block.rows.first, column = block.columns.first;
   simd::Destination to{static_cast<float*>(scratch), block.columns.size()};

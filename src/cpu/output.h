@@ -30,6 +30,9 @@ class Output {
   /// An estimate, for one element.
   double cycles() const { return rest_.only_stores() ? 0.2 : rest_.cycles(); }
 
+  /// The buffer of the residual that the kernel adds, if that lies in it just as the result does in its own.
+  std::optional<int> residual_like_store() const;
+
   /// Where to put a block. `scratch` has room for it.
   simd::Destination open(const Call& call, const Block& block, void* scratch) const;
   void close(const Call& call, const Block& block, const void* scratch, Worker& worker) const;

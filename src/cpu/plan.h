@@ -12,7 +12,5 @@ std::unique_ptr<plan::Plan> make_plan(plan::Schedule schedule, const std::vector
 
 /// An address for each buffer, which is null unless it is a constant.
 std::vector<void*> constant_addresses(const plan::Schedule& schedule);
-/// How many accesses read each buffer.
-std::vector<int> count_readers(const plan::Schedule& schedule);
 
 }  // namespace tempra::cpu

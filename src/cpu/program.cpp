@@ -4,6 +4,7 @@
 
 #include "cpu/plan.h"
 #include "cpu/select.h"
+#include "cpu/stages.h"
 
 namespace tempra::cpu {
 

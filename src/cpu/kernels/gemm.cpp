@@ -37,14 +37,14 @@ Gemm::Tiling Gemm::tile_for_threads(Index rows, int threads) const {
     return least;
   }
 
-  // The time of the busiest thread. A task fetches its rows and its panels from afar, and a share of one more
-  // task stands for the threads' uneven speed.
+  // The time of the busiest thread. A task waits for its rows, which another core may hold, far longer than
+  // for its panels, which it fetches ahead. A share of one more task stands for the threads' uneven speed.
   const auto time = [&](Tiling tiling) {
     const auto m = static_cast<double>(divide_up(tiles, tiling.rows) * tile_rows_);
     const auto n = static_cast<double>(divide_up(panels, tiling.panels) * b.stride_of(0));
-    const double step = m * n / static_cast<double>(2 * lanes_) + 0.2 * (m + n);
+    const double step = m * n / static_cast<double>(2 * lanes_) + 0.5 * m + 0.12 * n;
     const auto rounds = static_cast<double>(divide_up(batches * tiling.rows * tiling.panels, threads));
-    return (rounds + 0.1) * (static_cast<double>(b.depth() + 8) * step + 400);
+    return (rounds + 0.3) * (static_cast<double>(b.depth() + 8) * step + 400);
   };
   Tiling best = least;
   const Index reach = std::min(2 * threads, 48);
@@ -57,7 +57,13 @@ Gemm::Tiling Gemm::tile_for_threads(Index rows, int threads) const {
 }
 
 Index Gemm::slice_depth(Index rows) const {
-  return std::max<Index>(cache_floats() * 3 / 8 / (rows + 2 * weights_.panels().width()), 128);
+  return std::max<Index>(cache_floats() * 5 / 8 / (rows + 2 * weights_.panels().width()), 128);
+}
+
+std::optional<int> Gemm::reusable_buffer() const {
+  // Partial sums would overwrite the residual before it is read.
+  const bool is_one_slice = weights_.panels().depth() <= slice_depth(std::min(kMostRows, output_.rows()));
+  return is_one_slice ? output_.residual_like_store() : std::nullopt;
 }
 
 Index Gemm::column_of(Index panel) const {

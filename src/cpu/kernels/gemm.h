@@ -11,6 +11,7 @@ class Gemm : public RowKernel {
   const Output& output() const override { return output_; }
   double cycles() const override;
   Index weight_floats() const override { return weights_.panels().size(); }
+  std::optional<int> reusable_buffer() const override;
   void run_rows(const Call& call, Range rows) const override;
   /// Makes only the columns of some panels, for at most kMostRows rows, on this thread. The weights are
   /// fixed.

@@ -14,6 +14,9 @@ class Kernel {
   virtual ~Kernel() = default;
   virtual std::string name() const = 0;
   virtual void run(const Call& call) const = 0;
+  /// A buffer that it may store over, since it reads each element just before it writes the one in that
+  /// place.
+  virtual std::optional<int> reusable_buffer() const { return {}; }
 };
 
 /// A kernel that can make some rows of its result from some rows of its first operand, where a row is a

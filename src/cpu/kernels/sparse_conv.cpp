@@ -14,6 +14,7 @@ class SparseConv final : public Gemm {
   }
 
   std::string name() const override { return "sparse conv gemm"; }
+  std::optional<int> reusable_buffer() const override { return {}; }
   Index granule() const override { return windows_.slab(); }
   Range needs(Range rows) const override { return windows_.needs(rows); }
 
