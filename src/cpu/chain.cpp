@@ -14,13 +14,15 @@ double fetching(const RowKernel& kernel, Index all_weights) {
 }
 
 /// The cycles that it takes to write a result of this size and read it again, beyond those in the cache.
+/// Even a small one passes between the cores, which also meet after each kernel.
 double round_trip(Index floats, int threads) {
   constexpr Index kOuterCache = 2 << 20, kTooLarge = 16 << 20;
+  constexpr double kMeeting = 2000;
   const double each = floats > kTooLarge                      ? 100
                       : floats > kOuterCache                  ? 1
-                      : floats / threads > cache_floats() / 4 ? 0.3
-                                                              : 0;
-  return each * static_cast<double>(floats) / threads;
+                      : floats / threads > cache_floats() / 4 ? 0.6
+                                                              : 0.2;
+  return each * static_cast<double>(floats) / threads + (threads > 1 ? kMeeting : 0);
 }
 
 }  // namespace

@@ -33,4 +33,9 @@ class Memory {
 /// The floats that fit in one core's second-level cache.
 Index cache_floats();
 
+/// Starts to fetch floats into that cache. They need not exist.
+inline void prefetch(const float* first, Index count) {
+  for (Index i = 0; i < count; i += 16) __builtin_prefetch(first + i, 0, 2);
+}
+
 }  // namespace tempra::cpu

@@ -14,7 +14,7 @@ TEST_P(Targets, RandomGraphs) {
 }
 
 TEST_P(Targets, ProductsOfEveryTileShape) {
-  for (const std::int64_t columns : {1, 7, 8, 13, 16, 24, 32, 41, 48, 64, 67}) {
+  for (const std::int64_t columns : {1, 7, 8, 13, 16, 24, 32, 37, 41, 48, 64, 67}) {
     check([&](Case& c) {
       const Value x = c.input({c.open({1, 2, 3, 4, 5, 6, 7, 8, 9, 23}), 19});
       return Values{relu(linear(c, x, columns) + c.input({x.dim(0), columns}))};
@@ -41,6 +41,27 @@ TEST_P(Targets, Convolutions) {
                     pool(x, Combine::Sum, {3})};
     };
     EXPECT_EQ(check(recipe), "depthwise, pool, pool");
+  }
+}
+
+TEST_P(Targets, DepthwiseWithHalfAVectorOfChannels) {
+  for (const std::int64_t channels : {8, 12, 20, 24}) {
+    check([&](Case& c) {
+      const Value x = c.input({1, 4, c.open({3, 8, 37}), channels});
+      return Values{relu(convolve(c, x, channels, {3}, channels) + x),
+                    convolve(c, x, channels, {3, 2}, channels)};
+    });
+  }
+}
+
+TEST_P(Targets, AResultReplacesOnlyAResidualThatIsSpent) {
+  // The deep product is made in slices, whose partial sums lie where the result will.
+  for (const std::int64_t depth : {24, 3000}) {
+    check([&](Case& c) {
+      const Value x = c.input({130, depth}), first = linear(c, x, 24);
+      const Value second = relu(linear(c, x * 2, 24) + first), third = linear(c, second, 24) + second;
+      return Values{softmax(linear(c, x * 3, 24) + third, -1), softmax(third, -1)};
+    });
   }
 }
 

@@ -10,6 +10,8 @@ class Heads {
     const std::size_t rank = access.view.shape.size();
     heads_ = Axes(access.view, 0, rank - 2);
     first_.rows = Axes(access.view, rank - 2, rank - 1);
+    length_ = first_.rows.inner();
+    width_ = first_.columns.is_contiguous() ? first_.columns.count() : 0;
     if (transposed) std::swap(first_.rows, first_.columns);
   }
 
@@ -21,9 +23,16 @@ class Heads {
   }
   Panels panels() const { return {1, first_.rows.count(), first_.columns.count()}; }
 
+  /// Fetches a row of a head, if it has that many. Rows are short and far apart, so the hardware would not.
+  void fetch(const Call& call, Index head, Index row) const {
+    if (row < length_.length) prefetch(first_.at(call) + heads_.offset(head) + row * length_.stride, width_);
+  }
+
  private:
   Grid first_;
   Axes heads_;
+  Axis length_;
+  Index width_;
 };
 
 /// A task packs one head's keys and values, and takes a few queries at a time through both products, so the
@@ -85,6 +94,10 @@ class Attention final : public Kernel {
         bias.read(call, {{query, query + 1}, {0, length_}}, biases = scores + kQueries * pitch_, 0);
       }
       float* row = scores + (query - queries.first) * pitch_;
+      // This thread most likely takes the next head next.
+      if (head + 1 < q_.count()) {
+        for (const Heads* operand : {&q_, &k_, &v_}) operand->fetch(call, head + 1, query);
+      }
       simd::softmax(row, row, length_, scale_, biases);
     }
     const Block block{{head * queries_ + queries.first, head * queries_ + queries.last},

@@ -20,7 +20,7 @@ class Channelwise final : public RowKernel {
     const Windows::Side& side = windows_.last();
     sweeps_ = weights_ && simd::can_sweep(side.taps, side.stride) &&
               (side.stride == 1 || side.dilation == 1) && side.pad <= (side.taps - 1) * side.dilation &&
-              windows_.channels() >= simd::machine().lanes;
+              windows_.channels() >= std::min<Index>(simd::machine().lanes, side.taps == 3 ? 8 : 16);
   }
 
   std::string name() const override { return weights_ ? "depthwise" : "pool"; }

@@ -67,19 +67,22 @@ class Conv final : public Gemm {
                 last = std::clamp(length, from.first, from.last);
     const Index before = (first - from.first) * patch_pixel_, inside = (last - first) * patch_pixel_;
     const Index planes = patch_pixel_ == 1 ? windows_.channels() : 1;
-    for (Index i = 0; i < planes; ++i) {
-      float* plane = to + i * patch_channel_;
-      std::fill_n(plane, before, 0.F);
-      std::fill(plane + before + inside, plane + from.size() * patch_pixel_, 0.F);
-      if (inside == 0) continue;
-      const float* source = line + first * stride + i * windows_.channel_stride();
-      if (stride == patch_pixel_) {
-        std::copy_n(source, inside, plane + before);
-      } else {
-        simd::copy({plane + before, patch_pixel_, 1}, {const_cast<float*>(source), stride, 1}, last - first,
-                   patch_pixel_, sizeof(float));
-      }
+    const Index after = from.size() * patch_pixel_ - before - inside;
+    if (before > 0) simd::clear(to, patch_channel_, planes, before);
+    if (after > 0) simd::clear(to + before + inside, patch_channel_, planes, after);
+    if (inside == 0) return;
+    auto* source = const_cast<float*>(line + first * stride);
+    if (patch_pixel_ > 1) {
+      simd::copy({to + before, patch_pixel_, 1}, {source, stride, 1}, last - first, patch_pixel_,
+                 sizeof(float));
+    } else {
+      simd::copy({to + before, patch_channel_, 1}, {source, windows_.channel_stride(), stride}, planes,
+                 inside, sizeof(float));
     }
+    // A picture comes from afar, in stretches too short for the hardware to fetch ahead.
+    if (windows_.channels() > 8) return;
+    const Index ahead = windows_.sides()[0].stride * windows_.sides()[0].input_stride;
+    for (Index i = 0; i < planes; ++i) prefetch(source + i * windows_.channel_stride() + ahead, inside);
   }
 
   void multiply_block(const Call& call, const float* weights, Range rows, Range panels,

@@ -24,15 +24,16 @@ void Panels::pack_panel(const Call& call, const Grid& source, Index matrix, Inde
   source.read(call, {{matrix * depth_, (matrix + 1) * depth_}, columns_of(panel)}, to, stride);
 }
 
+void Panels::multiply(const simd::Product& product, const float* packed, const simd::Destination& to) const {
+  for (Index panel = 0; panel < count_; ++panel) multiply(product, packed, to, panel);
+}
+
 void Panels::multiply(simd::Product product, const float* packed, const simd::Destination& to,
-                      std::optional<Range> panels) const {
+                      Index panel) const {
   product.depth = depth_;
-  const auto [first, last] = panels.value_or(Range{0, count_});
-  for (Index panel = first; panel < last; ++panel) {
-    product.panel = packed + offset(0, panel);
-    product.columns = columns_of(panel).size();
-    simd::multiply(product, to.from(0, panel * width_));
-  }
+  product.panel = packed + offset(0, panel);
+  product.columns = columns_of(panel).size();
+  simd::multiply(product, to.from(0, panel * width_));
 }
 
 void Weights::fix(const Call& call) { panels_.pack(call, source_, memory_.reserve<float>(panels_.size())); }

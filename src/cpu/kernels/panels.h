@@ -32,10 +32,9 @@ class Panels {
   /// The rows of `source` are those of one matrix after another.
   void pack(const Call& call, const Grid& source, float* to) const;
   void pack_panel(const Call& call, const Grid& source, Index matrix, Index panel, float* to) const;
-  /// Multiplies the rows of `product` by the one matrix at `packed`, or by some of its panels, on this
-  /// thread.
-  void multiply(simd::Product product, const float* packed, const simd::Destination& to,
-                std::optional<Range> panels = {}) const;
+  /// These multiply the rows of `product` by the one matrix at `packed`, or by a panel of it, on this thread.
+  void multiply(const simd::Product& product, const float* packed, const simd::Destination& to) const;
+  void multiply(simd::Product product, const float* packed, const simd::Destination& to, Index panel) const;
 
  private:
   Index matrices_, depth_, columns_, padded_, width_, count_;

@@ -36,13 +36,11 @@ class Planar final : public Kernel {
  private:
   /// Copies those of the input lines from `first` on that are `inside`.
   const float* pad(const float* plane, Index first, Range inside, Worker& worker) const {
-    static constexpr float kZero = 0;
     auto* patch = worker.scratch<float>(Use::Patch, inside.last * pitch_);
     float* lines = patch + inside.first * pitch_;
     const Index left = along_.pad, width = std::min(along_.input, span_ - left);
-    const simd::Strided zeros{const_cast<float*>(&kZero), 0, 0};
-    simd::copy({lines, pitch_, 1}, zeros, inside.size(), left, sizeof(float));
-    simd::copy({lines + left + width, pitch_, 1}, zeros, inside.size(), span_ - left - width, sizeof(float));
+    simd::clear(lines, pitch_, inside.size(), left);
+    simd::clear(lines + left + width, pitch_, inside.size(), span_ - left - width);
     simd::copy(
         {lines + left, pitch_, 1},
         {const_cast<float*>(plane) + (first + inside.first) * down_.input_stride, down_.input_stride, 1},

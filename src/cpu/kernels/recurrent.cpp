@@ -47,7 +47,7 @@ class Recurrent final : public Kernel {
     std::copy_n(initial_.at(call), all, now);
     for (Index t = 0; t < steps_; ++t) {
       for (std::size_t i = 0; i < stages_.size(); ++i) {
-        float* products = multiply(call, stages_[i], weights[i], now);
+        float* products = multiply(call, stages_[i], weights[i], now, t % 2 == 1);
         update(call, stages_[i], x_.at(call) + t * slices_ * state, products, now, next);
         std::swap(now, next);
       }
@@ -63,15 +63,20 @@ class Recurrent final : public Kernel {
     Index source, gates;
   };
 
-  /// Each thread keeps to its own panels, which then stay in its cache from one step to the next.
-  float* multiply(const Call& call, const Stage& stage, const float* weights, const float* states) const {
+  /// Each thread keeps to its own panels, which then stay in its cache from one step to the next. If they do
+  /// not quite fit, going through them back and forth still finds most there.
+  float* multiply(const Call& call, const Stage& stage, const float* weights, const float* states,
+                  bool backwards) const {
     const Panels& panels = stage.weights.panels();
     auto* products = call.team.leader().scratch<float>(Use::Products, batch_ * panels.columns());
     const simd::Product rows{states + stage.source * batch_ * width_, row_offsets_.data(),
                              depth_offsets_.data(), nullptr, batch_};
     const double cycles = static_cast<double>(width_ * panels.width() * std::max<Index>(batch_, 4)) / 16;
     call.team.split({0, panels.count()}, panels.count(), cycles, [&](Range some, Worker&) {
-      panels.multiply(rows, weights, {products, panels.columns()}, some);
+      for (Index i = 0; i < some.size(); ++i) {
+        panels.multiply(rows, weights, {products, panels.columns()},
+                        backwards ? some.last - 1 - i : some.first + i);
+      }
     });
     return products;
   }

@@ -112,31 +112,49 @@ class Winograd final : public RowKernel {
     }
   }
 
-  /// Transforms the patch of the tile at pixel `x` of these lines. Returns whether it is free of outliers.
-  bool transform_tile(const float* image, Range lines, Index x, float* to, Index stride) const {
+  /// Points at the patch of the tile at pixel `x` of these lines. Returns whether none of it is padding.
+  bool find_patch(const float* image, Range lines, Index x, simd::WinogradPatch& patch) const {
     const Windows::Side &down = windows_.sides()[0], &along = windows_.last();
     const Index side = m_ + 2, top = down.source(lines.first, 0), left = along.source(x, 0);
     // The part of the patch that is inside the input and that some result needs.
     const Range ys{std::max<Index>(-top, 0), std::min(lines.size() + 2, down.input - top)};
     const Range xs{std::max<Index>(-left, 0), std::min({side, width_ - x + 2, along.input - left})};
-    std::array<const float*, 36> pixels;
-    if (ys.size() < side || xs.size() < side) pixels.fill(zeros_.data());
+    const bool is_whole = ys.size() == side && xs.size() == side;
+    if (!is_whole) patch.pixels.fill(zeros_.data());
     for (Index y = ys.first; y < ys.last; ++y) {
       const float* pixel = image + (top + y) * down.input_stride + (left + xs.first) * along.input_stride;
-      for (Index i = xs.first; i < xs.last; ++i, pixel += along.input_stride) pixels[y * side + i] = pixel;
+      for (Index i = xs.first; i < xs.last; ++i, pixel += along.input_stride)
+        patch.pixels[y * side + i] = pixel;
     }
     // Every window holds one of the four pixels in the middle.
-    std::array<const float*, 4> middle;
-    for (Index i = 0; i < 4; ++i) {
-      const auto nearest = [&](Range inside, Index step) {
-        return std::max(std::min(m_ / 2 + step, inside.last - 1), inside.first);
-      };
-      middle[i] = pixels[nearest(ys, i / 2) * side + nearest(xs, i % 2)];
+    const auto nearest = [&](Range inside, Index step) {
+      return std::max(std::min(m_ / 2 + step, inside.last - 1), inside.first);
+    };
+    for (Index i = 0; i < 4; ++i)
+      patch.probes[i] = patch.pixels[nearest(ys, i / 2) * side + nearest(xs, i % 2)];
+    patch.shift = 0;
+    return is_whole;
+  }
+
+  /// Transforms the patches of a stretch, and adds its runs of tiles that hold outliers to `unsafe`.
+  void transform(const Call& call, const Stretch& stretch, float* to, Index stride,
+                 std::vector<Stretch>& unsafe) const {
+    const Windows::Side& along = windows_.last();
+    const Index y = stretch.lines.first % height_,
+                last_whole = std::min(width_, along.input + along.pad - 2) - m_;
+    const float* image = windows_.input(call) + stretch.lines.first / height_ * windows_.image_stride();
+    const float limit = kMostContrast * kMostContrast * static_cast<float>(positions_);
+    simd::WinogradPatch patch{.channels = channels_};
+    bool is_whole = false, was_safe = true;
+    for (Index x = stretch.pixels.first; x < stretch.pixels.last; x += m_, to += row_offsets_[1]) {
+      patch.shift += m_ * along.input_stride;
+      if (!is_whole || x > last_whole) is_whole = find_patch(image, {y, y + stretch.lines.size()}, x, patch);
+      const auto [total, least] = simd::winograd_input(static_cast<int>(m_), patch, to, stride);
+      const bool is_safe = std::isfinite(total) && total <= limit * least;
+      if (!is_safe && was_safe) unsafe.push_back({stretch.lines, {x, x}});
+      if (!is_safe) unsafe.back().pixels.last = std::min(x + m_, width_);
+      was_safe = is_safe;
     }
-    const auto [total, least] =
-        simd::winograd_input(static_cast<int>(m_), pixels.data(), middle, channels_, to, stride);
-    return std::isfinite(total) &&
-           total <= kMostContrast * kMostContrast * static_cast<float>(positions_) * least;
   }
 
   void store_panel(const Task& task, const float* products, Index stride, Index panel) const {
@@ -185,16 +203,7 @@ class Winograd final : public RowKernel {
     auto* inputs = task.worker.scratch<float>(Use::Transformed, positions_ * stride);
     std::vector<Stretch> unsafe;
     for_each_stretch(task, [&](const Stretch& stretch, Index place) {
-      const Index image = stretch.lines.first / height_, y = stretch.lines.first % height_;
-      const float* input = windows_.input(task.call) + image * windows_.image_stride();
-      bool extends = false;
-      for (Index x = stretch.pixels.first; x < stretch.pixels.last; x += m_, ++place) {
-        const bool is_safe =
-            transform_tile(input, {y, y + stretch.lines.size()}, x, inputs + place * pitch, stride);
-        if (!is_safe && !extends) unsafe.push_back({stretch.lines, {x, x}});
-        if (!is_safe) unsafe.back().pixels.last = std::min(x + m_, width_);
-        extends = !is_safe;
-      }
+      transform(task.call, stretch, inputs + place * pitch, stride, unsafe);
     });
     for (Index panel = task.panels.first; panel < task.panels.last; ++panel)
       multiply_panel(task, inputs, stride, panel);
@@ -249,7 +258,7 @@ Index choose_tile(const plan::Step& step, const Setup& setup) {
     const double positions = m == 1 ? 9 : static_cast<double>((m + 2) * (m + 2));
     const double arithmetic =
         positions * static_cast<double>(tiles) / static_cast<double>(2 * simd::machine().lanes);
-    const double fetching = positions * (positions * pairs > static_cast<double>(cache_floats()) ? 0.8 : 0.2);
+    const double fetching = positions * (positions * pairs > static_cast<double>(cache_floats()) ? 0.5 : 0.2);
     return std::max(arithmetic, fetching) + 0.3 * std::min(arithmetic, fetching);
   };
   return std::ranges::min({Index{1}, Index{2}, Index{4}}, {}, cycles_per_pair);

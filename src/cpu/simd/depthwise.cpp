@@ -20,17 +20,18 @@ constexpr int kSure = kFewest == 0 ? 0 : (kFewest - 1) * kStride + 1;
 
 /// Adds one line's positions `inside` to the sums that read them. Branches leave out the others, so one form
 /// serves the borders and several numbers of pixels.
-template <int kTaps, int kStride, int kFewest, int kPixels>
-HWY_INLINE void add_line(Vector (&sums)[kPixels], const float* input, Index step, const float* weights,
-                         Index tap_stride, Range inside) {
-  Vector taps[kTaps];
+template <int kTaps, int kStride, int kFewest, int kPixels, class D>
+HWY_INLINE void add_line(D d, hn::Vec<D> (&sums)[kPixels], const float* input, Index step,
+                         const float* weights, Index tap_stride, Range inside) {
+  hn::Vec<D> taps[kTaps];
   TEMPRA_UNROLL
-  for (int t = 0; t < kTaps; ++t) taps[t] = kWhole.load(weights + t * tap_stride);
+  for (int t = 0; t < kTaps; ++t) taps[t] = hn::LoadU(d, weights + t * tap_stride);
   TEMPRA_UNROLL
   for (int j = 0; j < (kPixels - 1) * kStride + kTaps; ++j, input += step) {
     if (j >= kSure<kStride, kFewest> && HWY_UNLIKELY(j >= inside.last)) break;
     if (j + 1 < kTaps && HWY_UNLIKELY(j < inside.first)) continue;
-    const Vector x = kWhole.load(input);
+    hn::Vec<D> x = hn::LoadU(d, input);
+    keep_in_register(x);
     TEMPRA_UNROLL
     for (int t = kTaps - 1; t >= 0; --t) {
       const int p = (j - t) / kStride;
@@ -40,19 +41,20 @@ HWY_INLINE void add_line(Vector (&sums)[kPixels], const float* input, Index step
 }
 
 /// Does from `kFewest` to `kPixels` pixels. The closer those are, the fewer branches it needs.
-template <int kTaps, int kStride, int kFewest, int kPixels>
-HWY_NOINLINE void sweep_pixels(const Sweep& s, const Destination& to, Range pixels) {
+template <int kTaps, int kStride, int kFewest, int kPixels, class D>
+HWY_NOINLINE void sweep_pixels(D d, const Sweep& s, const Destination& to, Range channels, Range pixels) {
+  constexpr Index kWidth = hn::MaxLanes(D());
   const Index start = pixels.first * kStride, count = pixels.size();
   const Range inside{s.inside.first - start, std::min(s.inside.last - start, (count - 1) * kStride + kTaps)};
-  for (Index next = 0; next < s.channels; next += kLanes) {
+  for (Index next = channels.first; next < channels.last; next += kWidth) {
     // The last vector overlaps the one before it.
-    const Index c = std::min(next, s.channels - kLanes), own = s.is_uniform ? 0 : c;
-    Vector sums[kPixels];
-    const Vector bias = to.bias != nullptr ? kWhole.load(to.bias + own) : zero();
+    const Index c = std::min(next, channels.last - kWidth), own = s.is_uniform ? 0 : c;
+    hn::Vec<D> sums[kPixels];
+    const hn::Vec<D> bias = to.bias != nullptr ? hn::LoadU(d, to.bias + own) : hn::Zero(d);
     TEMPRA_UNROLL
-    for (Vector& sum : sums) sum = bias;
+    for (auto& sum : sums) sum = bias;
     for (Index i = 0; i < s.lines; ++i) {
-      add_line<kTaps, kStride, kFewest>(sums, s.input + s.offsets[i] + start * s.step + c, s.step,
+      add_line<kTaps, kStride, kFewest>(d, sums, s.input + s.offsets[i] + start * s.step + c, s.step,
                                         s.weights + s.weight_offsets[i] + own, s.tap_stride, inside);
     }
     if (to.residual != nullptr) {
@@ -60,30 +62,30 @@ HWY_NOINLINE void sweep_pixels(const Sweep& s, const Destination& to, Range pixe
       TEMPRA_UNROLL
       for (int p = 0; p < kPixels; ++p, residual += to.residual_stride) {
         if (p >= kFewest && p == count) break;
-        sums[p] = hn::Add(sums[p], kWhole.load(residual));
+        sums[p] = hn::Add(sums[p], hn::LoadU(d, residual));
       }
     }
-    const Vector low = splat(to.low), high = splat(to.high);
+    const hn::Vec<D> low = hn::Set(d, to.low), high = hn::Set(d, to.high);
     float* result = to.data + pixels.first * to.stride + c;
     const Index stride = to.stride;
     if (to.clamps) {
       TEMPRA_UNROLL
       for (int p = 0; p < kPixels; ++p, result += stride) {
         if (p >= kFewest && HWY_UNLIKELY(p == count)) break;
-        kWhole.store(at_most(at_least(sums[p], low), high), result);
+        hn::StoreU(clamp(sums[p], low, high), d, result);
       }
     } else {
       TEMPRA_UNROLL
       for (int p = 0; p < kPixels; ++p, result += stride) {
         if (p >= kFewest && HWY_UNLIKELY(p == count)) break;
-        kWhole.store(sums[p], result);
+        hn::StoreU(sums[p], d, result);
       }
     }
   }
 }
 
-template <int kTaps, int kStride>
-void sweep_line(const Sweep& s, const Destination& to) {
+template <int kTaps, int kStride, class D>
+void sweep_line(D d, const Sweep& s, const Destination& to, Range channels) {
   constexpr int kMost = kMostPixels<kTaps>;
   // Three taps do so little for each position that branches would set their pace.
   [[maybe_unused]] const bool goes_straight = (s.pixels - 1) * kStride < s.inside.last;
@@ -94,24 +96,34 @@ void sweep_line(const Sweep& s, const Destination& to) {
     pixels = {pixels.last, pixels.last + count};
     if constexpr (kTaps == 3 && kLanes > 1) {
       if (goes_straight && count >= 7) {
-        count == kMost ? sweep_pixels<3, kStride, kMost, kMost>(s, to, pixels)
-                       : sweep_pixels<3, kStride, 7, kMost>(s, to, pixels);
+        count == kMost ? sweep_pixels<3, kStride, kMost, kMost>(d, s, to, channels, pixels)
+                       : sweep_pixels<3, kStride, 7, kMost>(d, s, to, channels, pixels);
         continue;
       }
     }
-    sweep_pixels<kTaps, kStride, 0, kMost>(s, to, pixels);
+    sweep_pixels<kTaps, kStride, 0, kMost>(d, s, to, channels, pixels);
   }
 }
 
-template <int kTaps>
-void sweep_line(const Sweep& s, const Destination& to) {
-  s.stride == 1 ? sweep_line<kTaps, 1>(s, to) : sweep_line<kTaps, 2>(s, to);
+template <int kTaps, class D>
+void sweep_line(D d, const Sweep& s, const Destination& to, Range channels) {
+  s.stride == 1 ? sweep_line<kTaps, 1>(d, s, to, channels) : sweep_line<kTaps, 2>(d, s, to, channels);
 }
 
 }  // namespace
 
 void sweep(const Sweep& s, const Destination& to) {
-  s.taps == 3 ? sweep_line<3>(s, to) : s.taps == 5 ? sweep_line<5>(s, to) : sweep_line<7>(s, to);
+  Range channels{0, s.channels};
+  if constexpr (kLanes == 16) {
+    const Index rest = s.channels % kLanes;
+    if (s.taps == 3 && (s.channels < kLanes || (rest > 0 && rest <= kLanes / 2))) {
+      channels.last -= rest;
+      sweep_line<3>(HalfFloats(), s, to, {channels.last, s.channels});
+    }
+  }
+  s.taps == 3   ? sweep_line<3>(kFloats, s, to, channels)
+  : s.taps == 5 ? sweep_line<5>(kFloats, s, to, channels)
+                : sweep_line<7>(kFloats, s, to, channels);
 }
 
 }  // namespace tempra::cpu::simd::HWY_NAMESPACE

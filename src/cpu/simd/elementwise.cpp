@@ -63,16 +63,15 @@ HWY_INLINE Vector div(Vector a, Vector b) { return hn::Div(a, b); }
 
 // Common runs of opcodes, mostly activations.
 
-HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) { return at_most(at_least(x, low), high); }
 HWY_INLINE Vector affine(Vector x, Vector a, Vector b) { return add(mul(x, a), b); }
 HWY_INLINE Vector affine_relu(Vector x, Vector a, Vector b, Vector low) {
   return at_least(affine(x, a, b), low);
 }
 HWY_INLINE Vector silu(Vector x) { return mul(x, sigmoid(x)); }
-HWY_INLINE Vector gelu(Vector x, Vector root, Vector one, Vector half) {
-  return mul(mul(x, add(erf(div(x, root)), one)), half);
+HWY_INLINE Vector gelu(Vector x, Vector factor, Vector one, Vector half) {
+  return mul(mul(x, add(erf(mul(x, factor)), one)), half);
 }
-HWY_INLINE Vector gelu_by_factors(Vector x, Vector factor, Vector one, Vector half) {
+HWY_INLINE Vector gelu_halved_first(Vector x, Vector factor, Vector one, Vector half) {
   return mul(mul(x, half), add(erf(mul(x, factor)), one));
 }
 HWY_INLINE Vector hard_sigmoid(Vector x, Vector a, Vector b, Vector low, Vector high) {
@@ -81,8 +80,8 @@ HWY_INLINE Vector hard_sigmoid(Vector x, Vector a, Vector b, Vector low, Vector 
 HWY_INLINE Vector hard_swish(Vector x, Vector a, Vector b, Vector low, Vector high) {
   return mul(x, hard_sigmoid(x, a, b, low, high));
 }
-HWY_INLINE Vector hard_swish_by_division(Vector x, Vector b, Vector low, Vector high, Vector divisor) {
-  return div(mul(x, clamp(add(x, b), low, high)), divisor);
+HWY_INLINE Vector hard_swish_scaled_last(Vector x, Vector b, Vector low, Vector high, Vector factor) {
+  return mul(mul(x, clamp(add(x, b), low, high)), factor);
 }
 HWY_INLINE Vector if_less(Vector a, Vector b, Vector c, Vector d) {
   return hn::IfThenElse(hn::Lt(a, b), c, d);
@@ -91,6 +90,9 @@ HWY_INLINE Vector if_less_equal(Vector a, Vector b, Vector c, Vector d) {
   return hn::IfThenElse(hn::Le(a, b), c, d);
 }
 HWY_INLINE Vector leaky(Vector x, Vector slope, Vector knee) { return if_less(x, knee, mul(x, slope), x); }
+HWY_INLINE Vector elu(Vector x, Vector knee, Vector alpha) {
+  return if_less(knee, x, x, mul(expm1(x), alpha));
+}
 
 // These vector forms hold for a range. A vector with a lane outside it goes to the C library.
 
@@ -118,18 +120,19 @@ std::span<const Formula> formulas() {
   return {};
 #else
   static constexpr Formula kAll[] = {
-      {"Mul Mul $0 Add Erf Div $0 #1 #2 #3", loop<gelu, 1, 3>},
-      {"Mul Mul $0 #3 Add Erf Mul $0 #1 #2", loop<gelu_by_factors, 1, 3>},
+      {"Mul Mul $0 Add Erf Mul $0 #1 #2 #3", loop<gelu, 1, 3>},
+      {"Mul Mul $0 #3 Add Erf Mul $0 #1 #2", loop<gelu_halved_first, 1, 3>},
       {"Mul Min Max Add Mul $0 #1 #2 #3 #4 $0", loop<hard_swish, 1, 4>},
-      {"Div Mul Min Max Add $0 #1 #2 #3 $0 #4", loop<hard_swish_by_division, 1, 4>},
+      {"Mul Mul Min Max Add $0 #1 #2 #3 $0 #4", loop<hard_swish_scaled_last, 1, 4>},
       {"Min Max Add Mul $0 #1 #2 #3 #4", loop<hard_sigmoid, 1, 4>},
       {"Mul Sigmoid $0 $0", loop<silu>},
+      {"Select Less #1 $0 $0 Mul Expm1 $0 #2", loop<elu, 1, 2>},
       {"Select Less $0 #2 Mul $0 #1 $0", loop<leaky, 1, 2>},
       {"Select Less $0 #2 Mul $0 $1 $0", loop<leaky, 2, 1>},
       {"Select Less $0 $1 $2 $3", loop<if_less, 4>},
       {"Select LessEqual $0 $1 $2 $3", loop<if_less_equal, 4>},
       {"Max Add Mul $0 $1 $2 #3", loop<affine_relu, 3, 1>},
-      {"Min Max $0 #1 #2", loop<clamp, 1, 2>},
+      {"Min Max $0 #1 #2", loop<clamp<Vector>, 1, 2>},
       {"Add Mul $0 $1 $2", loop<affine, 3>},
       {"Add $0 #1", loop<add, 1, 1>},
       {"Mul $0 #1", loop<mul, 1, 1>},

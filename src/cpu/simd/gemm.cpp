@@ -33,26 +33,46 @@ struct Prefetcher {
   }
 };
 
-/// When no register is to spare, GCC would load a vector again for each use, or move sums to the stack.
-HWY_INLINE void keep_in_register([[maybe_unused]] Vector& x) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
-  asm("" : "+v"(x.raw));
-#endif
-}
-
+/// A tile while its sums are made. If only half of each row's last vector counts, that is kept in `halves`.
 template <int kRows, int kVectors, class Last>
-HWY_INLINE void accumulate(Tile<kRows, kVectors, Last>& sums, const float* const* rows, Index offset,
-                           const float* panel) {
-  Vector b[kVectors];
-  TEMPRA_UNROLL
-  for (int v = 0; v < kVectors; ++v) keep_in_register(b[v] = kWhole.load(panel + v * kLanes));
-  TEMPRA_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    const Vector a = splat(rows[r][offset]);
+struct Sums : Tile<kRows, kVectors, Last> {
+  static constexpr int kFull = std::is_same_v<Last, HalfPart> ? kVectors - 1 : kVectors;
+  hn::Vec<HalfFloats> halves[kRows];
+
+  HWY_INLINE void open() {
     TEMPRA_UNROLL
-    for (int v = 0; v < kVectors; ++v) keep_in_register(sums.at[r][v] = hn::MulAdd(a, b[v], sums.at[r][v]));
+    for (int r = 0; r < kRows; ++r) {
+      if constexpr (kFull < kVectors) halves[r] = LowerHalf(HalfFloats(), this->at[r][kFull]);
+    }
   }
-}
+
+  HWY_INLINE void accumulate(const float* const* rows, Index offset, const float* panel) {
+    Vector b[kVectors];
+    TEMPRA_UNROLL
+    for (int v = 0; v < kFull; ++v) keep_in_register(b[v] = kWhole.load(panel + v * kLanes));
+    [[maybe_unused]] const auto half = hn::LoadU(HalfFloats(), panel + (kVectors - 1) * kLanes);
+    TEMPRA_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const Vector a = splat(rows[r][offset]);
+      TEMPRA_UNROLL
+      for (int v = 0; v < kFull; ++v) keep_in_register(this->at[r][v] = hn::MulAdd(a, b[v], this->at[r][v]));
+      if constexpr (kFull < kVectors) {
+        const auto low = kFull > 0 ? LowerHalf(HalfFloats(), a) : hn::Set(HalfFloats(), rows[r][offset]);
+        halves[r] = hn::MulAdd(low, half, halves[r]);
+      }
+    }
+  }
+
+  HWY_INLINE void close() {
+    TEMPRA_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      if constexpr (kFull < kVectors) this->at[r][kFull] = ZeroExtendVector(kFloats, halves[r]);
+    }
+  }
+};
+
+/// So few sums would each wait for their last addition, so the odd terms get sums of their own.
+constexpr bool splits(int rows, int vectors) { return rows * vectors <= 6; }
 
 template <int kRows, int kVectors, class Last>
 HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range range, Last last,
@@ -71,23 +91,24 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
       }
     }
 
-    Tile<kRows, kVectors, Last> sums{last};
+    Sums<kRows, kVectors, Last> sums{{last}};
     p.resumes ? sums.load(to.data + row * to.stride, to.stride) : sums.start(to, 0);
+    sums.open();
     const float* panel = p.panel;
     const Index* offset = p.depth_offsets;
     if (p.depth % 2 == 1) {
-      accumulate(sums, rows, *offset++, panel);
+      sums.accumulate(rows, *offset++, panel);
       panel += kWidth;
     }
-    // So few sums would each wait for their last addition, so the odd terms get sums of their own.
-    constexpr bool kSplits = kRows * kVectors <= 6;
-    Tile<kRows, kVectors, Last> odd_sums{last};
+    constexpr bool kSplits = splits(kRows, kVectors);
+    Sums<kRows, kVectors, Last> odd_sums{{last}};
     for (const Index* end = p.depth_offsets + p.depth; offset != end; offset += 2, panel += 2 * kWidth) {
-      accumulate(sums, rows, offset[0], panel);
+      sums.accumulate(rows, offset[0], panel);
       prefetcher.advance();
-      accumulate(kSplits ? odd_sums : sums, rows, offset[1], panel + kWidth);
+      (kSplits ? odd_sums : sums).accumulate(rows, offset[1], panel + kWidth);
       if constexpr (kWidth > kLineFloats) prefetcher.advance();
     }
+    sums.close();
     if constexpr (kSplits) {
       sums.for_each([&](Vector& x, int r, Index c, auto)
                         HWY_ATTR { x = hn::Add(x, odd_sums.at[r][c / kLanes]); });
@@ -100,7 +121,8 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
 template <int kVectors, int kRows = most_rows(kVectors), class Last>
 HWY_INLINE void multiply_rows(Index tile_rows, const Product& p, const Destination& to, Range range,
                               Last last, Prefetcher& prefetcher) {
-  if (tile_rows == kRows) return multiply_tiles<kRows, kVectors>(p, to, range, last, prefetcher);
+  using Lanes = std::conditional_t<std::is_same_v<Last, HalfPart> && splits(kRows, kVectors), Part, Last>;
+  if (tile_rows == kRows) return multiply_tiles<kRows, kVectors, Lanes>(p, to, range, last, prefetcher);
   if constexpr (kRows > 1) multiply_rows<kVectors, kRows - 1>(tile_rows, p, to, range, last, prefetcher);
 }
 
@@ -128,6 +150,9 @@ HWY_INLINE void multiply_columns(const Product& p, const Destination& to) {
   if (in_last <= 0) {
     if constexpr (kVectors > 1) multiply_columns<kVectors - 1>(p, to);
   } else if constexpr (kLanes == 16) {
+    if constexpr (kVectors <= 3) {
+      if (in_last <= kLanes / 2) return multiply_panel<kVectors>(p, to, HalfPart{{in_last}});
+    }
     multiply_panel<kVectors>(p, to, Part{in_last});  // Masks are free here, which halves the code.
   } else if (in_last == kLanes) {
     multiply_panel<kVectors>(p, to, kWhole);

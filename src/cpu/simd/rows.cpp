@@ -65,8 +65,10 @@ HWY_INLINE float fold_terms(Index count, const F& term) {
 /// Folds the vectors `term(row, i, lanes)` down each column.
 template <Fold kFold, class F>
 HWY_INLINE void fold_columns(float* to, Index rows, Index count, const F& term) {
-  for (Index first = 0; first < rows; first += kShortSum) {
-    const Index last = std::min(rows, first + kShortSum);
+  // The hardware fetches ahead along only a few long rows at once.
+  const Index height = count > 128 ? 8 : kShortSum;
+  for (Index first = 0; first < rows; first += height) {
+    const Index last = std::min(rows, first + height);
     for_each_vector(count, [&](Index i, auto lanes) HWY_ATTR {
       Vector even = splat(kIdentity<kFold>), odd = even;
       Index row = first;

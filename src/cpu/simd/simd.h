@@ -96,7 +96,7 @@ struct Sweep {
   /// Whether the weights and the bias are one vector, which serves all channels.
   bool is_uniform = false;
 };
-/// There must also be at least a vector of channels.
+/// There must also be at least a vector of channels, or 8 of them for three taps.
 constexpr bool can_sweep(Index taps, Index stride) {
   return (taps == 3 || taps == 5 || taps == 7) && stride <= 2;
 }
@@ -110,10 +110,14 @@ std::array<double, 3> winograd_filter(int m, int i);
 struct Energies {
   float patch, least_probe;
 };
-/// Transforms the patch with these pixels, and writes position i of it to to[i * stride]. There is at least
-/// a vector of channels.
-Energies winograd_input(int m, const float* const* pixels, const std::array<const float*, 4>& probes,
-                        Index channels, float* to, Index stride);
+struct WinogradPatch {
+  /// Each pixel's channels start `shift` elements after its pointer. There is at least a vector of them.
+  std::array<const float*, 36> pixels;
+  std::array<const float*, 4> probes;
+  Index shift, channels;
+};
+/// Writes position i of the transformed patch to to[i * stride].
+Energies winograd_input(int m, const WinogradPatch& patch, float* to, Index stride);
 
 /// The products for a row of tiles: position i of tile t starts at data[i * stride + t * tile_stride].
 struct WinogradProducts {
@@ -149,6 +153,10 @@ struct Strided {
 };
 /// Copies rows x columns elements of `size` bytes.
 void copy(Strided to, Strided from, Index rows, Index columns, std::size_t size);
+inline void clear(float* to, Index stride, Index rows, Index columns) {
+  float zero = 0;
+  copy({to, stride, 1}, {&zero, 0, 0}, rows, columns, sizeof(float));
+}
 
 // rows.cpp
 

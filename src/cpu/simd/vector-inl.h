@@ -20,6 +20,7 @@ namespace tempra::cpu::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
+using HalfFloats = hn::Half<Floats>;
 using Vector = hn::Vec<Floats>;
 
 constexpr Floats kFloats;
@@ -34,15 +35,31 @@ HWY_INLINE Vector zero() { return hn::Zero(kFloats); }
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::Max(low, x); }
 HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::Min(high, x); }
+template <class V>
+HWY_INLINE V clamp(V x, V low, V high) {
+  return hn::Min(high, hn::Max(low, x));
+}
 #else
 HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
 HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+template <class V>
+HWY_INLINE V clamp(V x, V low, V high) {
+  return at_most(at_least(x, low), high);
+}
 #endif
 
 // A NaN in either operand gives a NaN, which a set of all bits is.
 HWY_INLINE Vector nan_where_nan(Vector x) { return hn::VecFromMask(kFloats, hn::IsNaN(x)); }
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(at_least(a, b), nan_where_nan(b)); }
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(at_most(a, b), nan_where_nan(b)); }
+
+/// Without this, GCC would load a vector again for each use, or move sums to the stack.
+template <class V>
+HWY_INLINE void keep_in_register([[maybe_unused]] V& x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm("" : "+v"(x.raw));
+#endif
+}
 
 HWY_INLINE float sum_of(Vector x) { return hn::GetLane(hn::SumOfLanes(kFloats, x)); }
 
@@ -95,6 +112,18 @@ struct Part {
   }
 };
 
+/// At most half of the lanes of an AVX-512 vector. Some CPUs do such halves at twice the rate.
+struct HalfPart : Part {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  HWY_INLINE Vector load(const float* from) const {
+    return hn::ZeroExtendVector(kFloats, hn::MaskedLoad(hn::FirstN(HalfFloats(), count), HalfFloats(), from));
+  }
+  HWY_INLINE void store(Vector x, float* to) const {
+    hn::BlendedStore(hn::LowerHalf(x), hn::FirstN(HalfFloats(), count), HalfFloats(), to);
+  }
+#endif
+};
+
 /// Calls `f(i, lanes)` for each vector of `count` floats, where `lanes` is a Whole or a Part.
 template <class F>
 HWY_INLINE void for_each_vector(Index count, const F& f) {
@@ -144,7 +173,7 @@ struct Tile {
     if (to.residual != nullptr) add(to.residual + row * to.residual_stride + column, to.residual_stride);
     if (to.clamps) {
       const Vector low = splat(to.low), high = splat(to.high);
-      for_each([&](Vector& x, int, Index, auto) HWY_ATTR { x = at_most(at_least(x, low), high); });
+      for_each([&](Vector& x, int, Index, auto) HWY_ATTR { x = clamp(x, low, high); });
     }
     store(to.data + row * to.stride + column, to.stride);
   }

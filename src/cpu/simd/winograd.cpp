@@ -51,19 +51,25 @@ HWY_INLINE void transform_output(const Vector (&m)[6], Vector (&y)[4]) {
 }
 
 template <int kSide>
-float input_tile(const float* const* pixels, Index channels, float* to, Index stride) {
-  Vector squares[2] = {zero(), zero()};
+float input_tile(const WinogradPatch& patch, float* to, Index stride) {
+  const Index channels = patch.channels, shift = patch.shift;
+  Vector squares = zero();
   for (Index next = 0; next < channels; next += kLanes) {
     const Index c = std::min(next, channels - kLanes);
     Vector across[kSide][kSide];
+    TEMPRA_UNROLL
     for (int y = 0; y < kSide; ++y) {
+      const float* const* pixels = &patch.pixels[y * kSide];
+      // What the next tile adds to this line.
+      const float* ahead = pixels[kSide - 1] + shift + channels + c * (kSide - 2);
+      for (Index i = 0; i < kLanes * (kSide - 2); i += 16) __builtin_prefetch(ahead + i);
       Vector line[kSide];
       TEMPRA_UNROLL
-      for (int x = 0; x < kSide; ++x) line[x] = kWhole.load(pixels[y * kSide + x] + c);
+      for (int x = 0; x < kSide; ++x) keep_in_register(line[x] = kWhole.load(pixels[x] + shift + c));
       Vector sum = hn::Mul(line[0], line[0]);
       TEMPRA_UNROLL
       for (int x = 1; x < kSide; ++x) sum = hn::MulAdd(line[x], line[x], sum);
-      squares[y % 2] = hn::Add(squares[y % 2], sum);
+      squares = hn::Add(squares, sum);
       transform_input(line, across[y]);
     }
     for (int x = 0; x < kSide; ++x) {
@@ -75,7 +81,7 @@ float input_tile(const float* const* pixels, Index channels, float* to, Index st
       for (int y = 0; y < kSide; ++y) kWhole.store(result[y], to + (y * kSide + x) * stride + c);
     }
   }
-  return sum_of(hn::Add(squares[0], squares[1]));
+  return sum_of(squares);
 }
 
 template <int kM, class Lanes>
@@ -88,7 +94,8 @@ HWY_INLINE void output_tile(const WinogradProducts& p, const Destination* to, In
   for (int x = 0; x < kSide; ++x) {
     Vector column[kSide];
     TEMPRA_UNROLL
-    for (int y = 0; y < kSide; ++y) column[y] = kWhole.load(products + (y * kSide + x) * p.stride);
+    for (int y = 0; y < kSide; ++y)
+      keep_in_register(column[y] = kWhole.load(products + (y * kSide + x) * p.stride));
     transform_output(column, down[x]);
   }
   const Index pixel = tile * kM;
@@ -115,6 +122,13 @@ HWY_INLINE void output_tile(const WinogradProducts& p, const Destination* to, In
 template <int kM>
 void output_tiles(const WinogradProducts& p, const Destination* to) {
   for (Index tile = 0; tile * kM < p.pixels; ++tile) {
+    for (Index y = 0; y < p.lines; ++y) {
+      for (Index c = 0; c < p.columns; c += 16) {
+        const float* ahead = to[y].data + (tile + 2) * kM * to[y].stride + c;
+        TEMPRA_UNROLL
+        for (int x = 0; x < kM; ++x) __builtin_prefetch(ahead + x * to[y].stride, 1);
+      }
+    }
     for_each_vector(p.columns, [&](Index c, auto lanes) HWY_ATTR { output_tile<kM>(p, to, tile, c, lanes); });
   }
 }
@@ -130,17 +144,17 @@ std::array<double, 3> winograd_filter(int m, int i) {
   return {1 / divisor, points[i] / divisor, points[i] * points[i] / divisor};
 }
 
-Energies winograd_input(int m, const float* const* pixels, const std::array<const float*, 4>& probes,
-                        Index channels, float* to, Index stride) {
-  const float patch =
-      m == 2 ? input_tile<4>(pixels, channels, to, stride) : input_tile<6>(pixels, channels, to, stride);
+Energies winograd_input(int m, const WinogradPatch& patch, float* to, Index stride) {
+  const float total = m == 2 ? input_tile<4>(patch, to, stride) : input_tile<6>(patch, to, stride);
   Vector sums[4] = {zero(), zero(), zero(), zero()};
-  for_each_vector(channels, [&](Index c, auto lanes) HWY_ATTR {
+  for_each_vector(patch.channels, [&](Index c, auto lanes) HWY_ATTR {
     TEMPRA_UNROLL
-    for (int i = 0; i < 4; ++i)
-      sums[i] = hn::MulAdd(lanes.load(probes[i] + c), lanes.load(probes[i] + c), sums[i]);
+    for (int i = 0; i < 4; ++i) {
+      const Vector x = lanes.load(patch.probes[i] + patch.shift + c);
+      sums[i] = hn::MulAdd(x, x, sums[i]);
+    }
   });
-  return {patch, std::min({sum_of(sums[0]), sum_of(sums[1]), sum_of(sums[2]), sum_of(sums[3])})};
+  return {total, std::min({sum_of(sums[0]), sum_of(sums[1]), sum_of(sums[2]), sum_of(sums[3])})};
 }
 
 void winograd_output(int m, const WinogradProducts& products, const Destination* to) {
@@ -158,9 +172,8 @@ HWY_EXPORT(winograd_output);
 
 std::array<double, 3> winograd_filter(int m, int i) { return HWY_STATIC_DISPATCH(winograd_filter)(m, i); }
 
-Energies winograd_input(int m, const float* const* pixels, const std::array<const float*, 4>& probes,
-                        Index channels, float* to, Index stride) {
-  return HWY_DYNAMIC_DISPATCH(winograd_input)(m, pixels, probes, channels, to, stride);
+Energies winograd_input(int m, const WinogradPatch& patch, float* to, Index stride) {
+  return HWY_DYNAMIC_DISPATCH(winograd_input)(m, patch, to, stride);
 }
 
 void winograd_output(int m, const WinogradProducts& products, const Destination* to) {
