@@ -98,11 +98,14 @@ def expected_outputs(workload: Workload, threads: int) -> Arrays:
 
 
 def relative_error(actual: Arrays, expected: Arrays) -> float:
-    """The norm of the difference over the norm of what is expected, for the worst output."""
+    """The norm of the difference over the norm of what is expected, for the worst output.
+
+    Outputs count as at least 0.001 in size, since ONNX Runtime's Sigmoid is only right to about 1e-7.
+    """
     errors = []
     for a, b in zip(actual, expected, strict=True):
         if a.shape != b.shape:
             return float("inf")
         difference = np.linalg.norm(a.astype(np.float64) - b.astype(np.float64))
-        errors.append(difference / max(np.linalg.norm(b.astype(np.float64)), 1e-30))
+        errors.append(difference / max(np.linalg.norm(b.astype(np.float64)), 1e-3 * max(b.size, 1) ** 0.5))
     return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
