@@ -124,6 +124,10 @@ Elements can be bool, integers of 8 to 64 bits, float16, bfloat16, float32 or fl
 Lengths may stay open or depend on data. If a rank, an axis or a scale factor depends on the model's inputs, the
 engine plans again for each new value of those inputs.
 
+Where ONNX's releases disagree with each other, Tempra does as ONNX Runtime does: `AveragePool` does not count what
+`ceil_mode` puts past the pads, `Resize` aligns corners by the result's whole length, and the indices of `MaxUnpool` point
+into its `output_shape`.
+
 Random operators draw new numbers in each call. With a `seed`, each new context repeats the same series of calls. The
 numbers differ from other runtimes', and a CUDA graph that you capture replays one call's.
 )";

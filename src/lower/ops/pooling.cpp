@@ -15,10 +15,8 @@ Value counted_taps(Node& n, const Geometry& geometry, int axis) {
   const Sliding& sliding = geometry.sliding;
   const bool with_pads = n.flag("count_include_pad");
   const Dim before = sliding.pads[axis], after = geometry.end_pads[axis];
-  // Taps that ceil_mode puts past the pads do not count, as in PyTorch. ONNX's own cases do count them in a
-  // dilated window without pads, which PyTorch lacks.
-  const bool dilated_only = sliding.dilations[axis] > 1 && !n.has_attr("pads");
-  const bool overhangs = n.flag("ceil_mode") && !(with_pads && dilated_only);
+  // Taps that ceil_mode puts past the pads do not count, as in PyTorch and ONNX Runtime.
+  const bool overhangs = n.flag("ceil_mode");
   if (!overhangs && (with_pads || (before == 0 && after == 0))) return builder.dim(sliding.taps[axis]);
   const Value start = counting(builder, geometry.result[axis], axis, geometry.rank()) * sliding.strides[axis];
   const auto taps_before = [&](const Dim& position) {
