@@ -1,5 +1,7 @@
 """Holds Tempra to ONNX Runtime."""
 
+import copy
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -30,7 +32,8 @@ def assert_close(actual, expected, tolerance=1e-4, name=""):
     np.testing.assert_array_equal(actual[exact], expected[exact], name)
     a, b = actual[~exact].astype(np.float64), expected[~exact].astype(np.float64)
     # ONNX Runtime's sigmoid errs by 1e-7 however small its result is.
-    assert np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b) + 1e-7 * np.sqrt(b.size), name
+    error, norm = np.linalg.norm(a - b), np.linalg.norm(b)
+    assert error <= tolerance * norm + 1e-7 * np.sqrt(b.size), f"{name} differs by {error:.2g} in {norm:.2g}"
 
 
 def assert_agrees(model, device, *feeds, precision="fp32", tolerance=None):
@@ -41,6 +44,25 @@ def assert_agrees(model, device, *feeds, precision="fp32", tolerance=None):
         for (name, actual), expected in zip(outputs.items(), peer.run(None, feed), strict=True):
             assert_close(actual, expected, tolerance or TOLERANCES[precision], name)
     return list(outputs.values())
+
+
+def fp16_tolerance(path, *feeds):
+    """For a model that amplifies rounding: twice ONNX Runtime's error with products' operands in fp16."""
+    model, nodes = onnx.load(path), []
+    for node in model.graph.node:
+        for i in (0, 1) if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") else ():
+            half, rounded = f"{node.output[0]}_half{i}", f"{node.output[0]}_rounded{i}"
+            nodes.append(onnx.helper.make_node("Cast", [node.input[i]], [half], to=onnx.TensorProto.FLOAT16))
+            nodes.append(onnx.helper.make_node("Cast", [half], [rounded], to=onnx.TensorProto.FLOAT))
+            node.input[i] = rounded
+        nodes.append(copy.deepcopy(node))
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    peers = session(model), session(path)
+    pairs = [[peer.run(None, feed)[0] for peer in peers] for feed in feeds]
+    error = max(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs)
+    assert error < 0.05
+    return max(TOLERANCES["fp16"], 2 * error)
 
 
 def parse(text, opset=18, **constants):

@@ -44,7 +44,10 @@ def captioned(height, width, batch=1):
 
 @pytest.mark.parametrize("name", FEEDS)
 def test_model_agrees(shared, device, precision, name):
-    outputs = assert_agrees(shared / "models" / f"{name}.onnx", device, *FEEDS[name](), precision=precision)
+    path, feeds = shared / "models" / f"{name}.onnx", FEEDS[name]()
+    # Rounding the weights of one of its depthwise layers moves ONNX Runtime's own result by 1.1e-2.
+    tolerance = 3e-2 if (name, precision) == ("ppocr_v3_det", "fp16") else None
+    outputs = assert_agrees(path, device, *feeds, precision=precision, tolerance=tolerance)
     assert outputs[0].std() > 1e-3
 
 

@@ -8,8 +8,11 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
-from oracle import assert_agrees, noise, photograph
+from oracle import assert_agrees, assert_close, fp16_tolerance, noise, parse, photograph, session
+
+import tempra
 
 FOLDER = os.environ.get("TEMPRA_LARGE_MODELS")
 PRETRAINED = os.environ.get("HF_HUB_OFFLINE") != "1"
@@ -188,7 +191,15 @@ def test_exported_model_agrees(device, precision, name, exporter):
         draft.rename(folder)
     path = folder / "model.onnx"
     feeds = [{f"input{i}": x for i, x in enumerate(arrays)} for arrays in inputs()]
-    assert assert_agrees(path, device, *feeds, precision=precision)[0].std() > 0
+    if (name, precision) == ("faster-rcnn", "fp16"):
+        # Rounding swaps boxes of nearly equal score, so only the best scores compare.
+        peer, engine = session(path), tempra.build(path, device, precision, fast=True)
+        for feed in feeds:
+            assert_close(engine(*feed.values())[2][:20], peer.run(None, feed)[2][:20], 1e-2)
+        return
+    untrained_norms = name == "mobilenet-v2" or (name == "resnet50" and not PRETRAINED)
+    tolerance = fp16_tolerance(path, *feeds) if untrained_norms and precision == "fp16" else None
+    assert assert_agrees(path, device, *feeds, precision=precision, tolerance=tolerance)[0].std() > 0
 
 
 @pytest.mark.skipif(not PRETRAINED, reason="needs the Hugging Face hub")
@@ -201,3 +212,63 @@ def test_sentence_embedder_agrees(device, precision):
         for ids, mask in (sentences(1, 9), sentences(4, 50))
     ]
     assert_agrees(Path(path).resolve(), device, *feeds, precision=precision)
+
+
+def logits_of(model):
+    return Wrapped(model, lambda model, x: model(x)["out"])
+
+
+ARCHITECTURES = {
+    "resnet18": torchvision.models.resnet18,
+    "shufflenet-v2": torchvision.models.shufflenet_v2_x0_5,
+    "efficientnet-b0": torchvision.models.efficientnet_b0,
+    "convnext-tiny": torchvision.models.convnext_tiny,
+    "lraspp": lambda: logits_of(
+        torchvision.models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None)
+    ),
+    "unet": UNet,
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_resolutions_agree_with_fresh_exports(name, tmp_path):
+    """The file has only constants for its size, as after onnxsim."""
+    torch.manual_seed(0)
+    model, sizes = fitted(ARCHITECTURES[name](), 96), [(96, 160), (192, 64)]
+    export(model, *[(noise(1, 3, 128, 128),)] * 2, tmp_path / "m.onnx", False)
+    tempra.simplify_file(tmp_path / "m.onnx", tmp_path / "m.onnx")
+    for size, file in zip(sizes, tempra.resolutions(tmp_path / "m.onnx", sizes, tmp_path), strict=True):
+        assert file.error is None
+        x = photograph(*size, low=-2, high=2)
+        export(model, (x,), (x,), tmp_path / "fresh.onnx", False)
+        actual, expected = (
+            session(path).run(None, {"input0": x})[0] for path in (file.path, tmp_path / "fresh.onnx")
+        )
+        assert_close(actual, expected)
+        assert expected.std() > 1e-3
+
+
+def test_model_over_two_gigabytes(device, tmp_path):
+    """One weight alone has more than 2^31 bytes. Its rows repeat, so that NumPy has little to do."""
+    rows, width = 133_000, 4096
+    text = f"""g (int64[N] ids) => (float[N,{width}] y, float[N,{rows}] logits) {{
+        row = Gather(table, ids) same = Identity(row) y = Mul(same, two)
+        logits = Gemm<transB=1>(y, table) }}"""
+    model, block = parse(text, two=np.float32(2)), noise(1000, width)
+    table = model.graph.initializer.add(name="table", data_type=onnx.TensorProto.FLOAT, dims=[rows, width])
+    table.data_location = onnx.TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="table.bin")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with (tmp_path / "table.bin").open("wb") as file:
+        file.writelines([block.data] * (rows // 1000))
+
+    tempra.simplify_file(tmp_path / "m.onnx", tmp_path / "small.onnx")
+    (tmp_path / "table.bin").unlink()
+    onnx.checker.check_model(tmp_path / "small.onnx", full_check=True)
+    tempra.build(tmp_path / "small.onnx", device, fast=True).save(tmp_path / "m.engine")
+    (tmp_path / "small.onnx.data").unlink()
+    y, logits = tempra.load(tmp_path / "m.engine")(np.array([3, rows - 1]))
+    (tmp_path / "m.engine").unlink()
+    assert_close(y, 2 * block[[3, 999]])
+    assert_close(logits, np.tile(y @ block.T, rows // 1000))
