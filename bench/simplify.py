@@ -63,6 +63,17 @@ def node_count(path: Path) -> int:
     return sum(node.op_type != "Constant" for node in nodes(onnx.load(path).graph))
 
 
+def unfolded_count(path: Path) -> int:
+    """The nodes of the main graph that only make constants, which folding would put into the file."""
+    graph = onnx.load(path).graph
+    constants, count = {"", *(weight.name for weight in graph.initializer)}, 0
+    for node in graph.node:
+        if constants.issuperset(node.input) and not node.op_type.endswith("uantizeLinear"):
+            constants.update(node.output)
+            count += node.op_type != "Constant"
+    return count
+
+
 def run_on_noise(path: Path) -> list[Any]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -99,7 +110,8 @@ def compare(source: Path, folder: Path, tools: list[str], rounds: int) -> None:
         except Exception as error:  # ONNX Runtime's errors have no other common base
             verdict = f"does not run: {str(error)[-100:]}"
         print(
-            f"  {tool:9}{node_count(target):5} nodes{target.stat().st_size / 1e6:8.2f} MB{seconds:9.3f} s"
+            f"  {tool:9}{node_count(target):5} nodes ({unfolded_count(target)} constant)"
+            f"{target.stat().st_size / 1e6:8.2f} MB{seconds:9.3f} s"
             f"{peak / 1e6:7.0f} MB at the peak, {verdict}",
             flush=True,
         )
