@@ -8,7 +8,7 @@ CLANG_TIDY ?= clang-tidy
 PACKAGES = g++ cmake ninja-build ca-certificates libfmt-dev libhwy-dev libprotozero-dev libcli11-dev \
            nlohmann-json3-dev libxxhash-dev libstb-dev
 TEST_PACKAGES = libgtest-dev python3-dev python3-venv
-SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.cuh')
+SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
 .PHONY: build demo test test-build lint format clean
 

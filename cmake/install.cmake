@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set_property(TARGET tempra APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 set_target_properties(tempra_cli tempra_exec PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-install(TARGETS tempra EXPORT tempra LIBRARY DESTINATION lib)
+install(TARGETS tempra tempra_plugin_headers EXPORT tempra LIBRARY DESTINATION lib)
 install(TARGETS tempra_cli tempra_exec RUNTIME DESTINATION bin)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)
 

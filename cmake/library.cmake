@@ -1,6 +1,6 @@
 # libtempra, which holds every layer, and the commands on top of it.
 
-set(layers core onnx ir lower simplify passes plan cpu cuda engine)
+set(layers core onnx ir plugins lower simplify passes plan cpu cuda engine)
 list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_OBJECTS:tempra_\\1>" OUTPUT_VARIABLE objects)
 add_library(tempra SHARED ${objects})
 add_library(tempra::tempra ALIAS tempra)
@@ -9,6 +9,14 @@ target_link_options(tempra PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_
                                    LINKER:-Bsymbolic-functions)
 target_include_directories(tempra PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(tempra PUBLIC cxx_std_20)
+
+# What a plugin library builds with. It needs only headers.
+add_library(tempra_plugin_headers INTERFACE)
+add_library(tempra::plugin ALIAS tempra_plugin_headers)
+set_target_properties(tempra_plugin_headers PROPERTIES EXPORT_NAME plugin)
+target_include_directories(tempra_plugin_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                           $<INSTALL_INTERFACE:include>)
+target_compile_features(tempra_plugin_headers INTERFACE cxx_std_17)
 
 # The commands and the Python module are released with the library, so they may use its inner headers too.
 add_library(tempra_inside INTERFACE)

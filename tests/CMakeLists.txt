@@ -27,3 +27,13 @@ tempra_test(cpu tempra_test_support)
 tempra_test(cuda tempra_test_support)
 tempra_test(backends tempra_test_support tempra_cpu tempra_cuda)
 tempra_test(engine)
+
+# Libraries that the Python tests load.
+add_library(test_kernels MODULE plugins/kernels.cpp)
+target_compile_options(test_kernels PRIVATE -O0 -Wall -Wextra)
+target_link_libraries(test_kernels PRIVATE tempra::plugin ${CMAKE_DL_LIBS})
+
+if(TEMPRA_NVTX_INCLUDE_DIR)
+  add_library(nvtx_listener MODULE plugins/nvtx_listener.cpp)
+  target_include_directories(nvtx_listener SYSTEM PRIVATE ${TEMPRA_NVTX_INCLUDE_DIR})
+endif()

@@ -44,6 +44,7 @@ auto open_source(nb::handle source, const F& open) {
 // Each adds one part to the module tempra._core, which python/tempra/_core.pyi describes.
 void bind_tensor(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_plugins(nb::module_& module);
 void bind_simplify(nb::module_& module);
 
 }  // namespace tempra::python

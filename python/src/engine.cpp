@@ -29,18 +29,28 @@ Progress progress_for(nb::handle callback) {
   };
 }
 
+// The caller keeps `callback` alive.
+Log log_for(nb::handle callback) {
+  if (callback.is_none()) return {};
+  return [callback](std::string_view line) {
+    const nb::gil_scoped_acquire gil;
+    callback(nb::steal(PyUnicode_DecodeUTF8(line.data(), std::ssize(line), "replace")));
+  };
+}
+
 Engine build_engine(nb::handle model, std::string device, std::string_view precision,
                     std::vector<Shapes> shapes, int threads, bool fast, std::vector<std::string> fp32_layers,
-                    const std::map<std::string, std::string>& io_types, nb::handle progress) {
+                    const std::map<std::string, std::string>& io_types, nb::handle progress, nb::handle log) {
   BuildOptions options{std::move(device),     parse_precision(precision), std::move(shapes), threads, fast,
                        std::move(fp32_layers)};
   for (const auto& [name, type] : io_types) options.io_types[name] = parse_dtype(type);
   options.progress = progress_for(progress);
+  options.log = log_for(log);
   return open_source(model, [&](const auto& source) { return build(source, options); });
 }
 
-Engine load_engine(nb::handle engine, std::string device, int threads, nb::handle progress) {
-  const LoadOptions options{std::move(device), threads, progress_for(progress)};
+Engine load_engine(nb::handle engine, std::string device, int threads, nb::handle progress, nb::handle log) {
+  const LoadOptions options{std::move(device), threads, progress_for(progress), log_for(log)};
   return open_source(engine, [&](const auto& source) { return load(source, options); });
 }
 
@@ -52,14 +62,14 @@ nb::list describe(const std::vector<TensorInfo>& tensors) {
 }
 
 // A model's inputs, its outputs, and why it cannot be built, without building it.
-nb::tuple examine(nb::handle source) {
+nb::tuple examine(nb::handle source, nb::handle log) {
   const onnx::Model model = open_source(source, [](const auto& from) { return engine::read_onnx(from); });
   std::vector<TensorInfo> inputs, outputs;
   for (const onnx::ValueInfo* input : onnx::required_inputs(model.graph))
     inputs.push_back(engine::describe(*input));
   for (const onnx::ValueInfo& output : model.graph.outputs) outputs.push_back(engine::describe(output));
   return nb::make_tuple(describe(inputs), describe(outputs),
-                        without_gil([&] { return engine::obstacles(model); }));
+                        without_gil([&] { return engine::obstacles(model, log_for(log)); }));
 }
 
 nb::bytes serialize(const Engine& engine) {
@@ -89,9 +99,10 @@ void* as_stream(std::uintptr_t handle) { return reinterpret_cast<void*>(handle);
 
 void bind_engine(nb::module_& module) {
   module.def("build", build_engine, "model"_a, "device"_a, "precision"_a, "shapes"_a, "threads"_a, "fast"_a,
-             "fp32_layers"_a, "io_types"_a, "progress"_a.none());
-  module.def("load", load_engine, "engine"_a, "device"_a, "threads"_a, "progress"_a.none());
-  module.def("examine", examine, "model"_a);
+             "fp32_layers"_a, "io_types"_a, "progress"_a.none(), "log"_a = nb::none());
+  module.def("load", load_engine, "engine"_a, "device"_a, "threads"_a, "progress"_a.none(),
+             "log"_a = nb::none());
+  module.def("examine", examine, "model"_a, "log"_a = nb::none());
   module.def("why_no_gpu", cuda::why_unavailable, "index"_a);
 
   nb::class_<Engine>(module, "Engine")

@@ -49,5 +49,6 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate_exhaustion, error.ptr());
   bind_tensor(module);
   bind_engine(module);
+  bind_plugins(module);
   bind_simplify(module);
 }

@@ -6,6 +6,7 @@ from types import ModuleType
 from tempra._core import Error, UnsupportedError
 from tempra._core import version as __version__
 from tempra._engine import Engine, Layer, TensorInfo, build, devices, load
+from tempra._plugins import formula, load_plugin, op
 from tempra._simplify import Resolution, resolutions, simplify, simplify_file
 
 __all__ = [
@@ -18,7 +19,10 @@ __all__ = [
     "__version__",
     "build",
     "devices",
+    "formula",
     "load",
+    "load_plugin",
+    "op",
     "resolutions",
     "simplify",
     "simplify_file",

@@ -141,7 +141,7 @@ def build(
     """
     pinned = [fp32_layers] if isinstance(fp32_layers, str) else list(fp32_layers)
     source, sets, types = path_or_bytes(model), shape_sets(shapes), type_names(io_types)
-    engine = _core.build(source, str(device), precision, sets, threads, fast, pinned, types, progress)
+    engine = _core.build(source, str(device), precision, sets, threads, fast, pinned, types, progress, _log.debug)
     return Engine(engine, str(device), threads)
 
 
@@ -149,7 +149,8 @@ def load(
     engine: Source, device: str = "auto", threads: int = 0, *, progress: Progress | None = None
 ) -> Engine:
     """Opens a saved engine, from a path or bytes. It holds GPU code, so trust it as you would a program."""
-    return Engine(_core.load(path_or_bytes(engine), str(device), threads, progress), str(device), threads)
+    loaded = _core.load(path_or_bytes(engine), str(device), threads, progress, _log.debug)
+    return Engine(loaded, str(device), threads)
 
 
 def devices() -> list[str]:

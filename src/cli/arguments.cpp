@@ -65,6 +65,7 @@ std::vector<Option> EngineArguments::after(std::vector<Option> own) {
       {"--fast", &fast, "", "Choose kernels by the cost model, and time none"},
       {"--fp32-layer", &fp32_layers, "NAME", "Keep this node in fp32; may be repeated"},
       {"--io-type", &io_types, "[NAME=]TYPE", "Element type of an input or output, or of all float32 ones"},
+      {"--verbose", &verbose, "", "Tell where each custom operator was looked for and found"},
   };
   own.insert(own.end(), std::begin(shared), std::end(shared));
   return own;
@@ -81,6 +82,7 @@ BuildOptions EngineArguments::parse() const try {
     options.io_types[name] = parse_dtype(type);
   }
   options.progress = progress_line();
+  if (verbose) options.log = [](std::string_view line) { report("lookup", line); };
   return options;
 } catch (const Error& error) {
   throw UsageError(error.what());
@@ -92,7 +94,8 @@ Engine EngineArguments::open(const std::string& path) const {
   if (is_built && !(precision.empty() && fp32_layers.empty() && io_types.empty())) {
     throw UsageError(path + " is an engine, so its precision and types are settled. Use the ONNX model.");
   }
-  Engine engine = is_built ? load(path, {device, threads, options.progress}) : build(path, options);
+  Engine engine =
+      is_built ? load(path, {device, threads, options.progress, options.log}) : build(path, options);
   report_engine(engine);
   return engine;
 }

@@ -22,7 +22,7 @@ struct EngineArguments {
   std::string device = "auto", precision;
   std::vector<std::string> shapes, fp32_layers, io_types;
   int threads = 0;
-  bool fast = false;
+  bool fast = false, verbose = false;
 
   /// `own` and then these.
   std::vector<Option> after(std::vector<Option> own);

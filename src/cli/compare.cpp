@@ -9,6 +9,7 @@
 #include "engine/file.h"
 #include "engine/messages.h"
 #include "engine/open.h"
+#include "engine/plugins.h"
 #include "engine/prepare.h"
 #include "ir/reference.h"
 #include "lower/lower.h"
@@ -72,8 +73,8 @@ Tensors matched(const Tensors& tensors, const std::vector<TensorInfo>& given,
 Tensors evaluate_reference(const std::string& path, const BuildOptions& options, const Engine& engine,
                            const Tensors& inputs) {
   const bool is_built = engine::is_engine_file(path);
-  onnx::Model model =
-      is_built ? onnx::parse_model(engine::parse_file(map_file(path)).model) : onnx::read_model(path);
+  onnx::Model model = is_built ? onnx::parse_model(engine::parse_file(map_file(path)).model)
+                               : engine::linked(onnx::read_model(path));
   if (!options.io_types.empty() || !lower::unsupported_nodes(model).empty()) {
     model = engine::prepare(std::move(model), {.io_types = options.io_types});
   }
@@ -174,6 +175,7 @@ class Compare : public Command {
                          const Tensors& expected) const {
     BuildOptions options = a_arguments_.parse();
     options.fast = true;
+    options.log = {};
     options.fp32_layers.insert(options.fp32_layers.end(), layers.begin(), layers.end());
     const Tensors actual = Context(build(a_, options)).run(inputs);
     for (std::size_t i = 0; i < actual.size(); ++i) {
@@ -186,7 +188,8 @@ class Compare : public Command {
   // run of layers that can be rounded with all later ones in fp32, pins the next layer, and goes on from
   // there.
   void blame_layers(const Tensors& inputs, const Tensors& expected) const {
-    const std::vector<std::string> layers = engine::layer_names(engine::prepare(onnx::read_model(a_), {}));
+    const std::vector<std::string> layers =
+        engine::layer_names(engine::prepare(engine::linked(onnx::read_model(a_)), {}));
     std::vector<std::string> pinned;
     const auto rounding_first = [&](std::size_t count) {
       std::vector<std::string> exact = pinned;

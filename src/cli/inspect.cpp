@@ -80,7 +80,14 @@ Json describe(const engine::File& file) {
                     {"fast", settings.fast},
                     {"fp32_layers", settings.fp32_layers},
                     {"cache_entries", file.cache.size()},
-                    {"cache_bytes", cache_bytes}};
+                    {"cache_bytes", cache_bytes},
+                    {"plugins", Json::array()}};
+  for (const auto& [key, library] : settings.plugins) {
+    json["engine"]["plugins"].push_back({{"op_type", key.op_type},
+                                         {"version", key.version},
+                                         {"namespace", key.name_space},
+                                         {"library", library}});
+  }
   return json;
 }
 
@@ -108,6 +115,10 @@ Table engine_rows(const Json& engine) {
                                       quantity_text(engine["cache_bytes"], "B"))}};
   for (const Json& set : engine["shapes"]) rows.push_back({"tuned for", pairs_text(set)});
   for (const Json& layer : engine["fp32_layers"]) rows.push_back({"kept in fp32", text_of(layer)});
+  for (const Json& need : engine["plugins"]) {
+    const plugins::Key key{need["op_type"], need["version"], need["namespace"]};
+    rows.push_back({"needs plugin", key.text() + " from " + text_of(need["library"])});
+  }
   return rows;
 }
 

@@ -5,6 +5,7 @@
 #include "cli/terminal.h"
 #include "core/error.h"
 #include "tempra/engine.h"
+#include "tempra/load_plugin.h"
 
 namespace tempra::cli {
 namespace {
@@ -52,9 +53,14 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   std::map<const CLI::App*, std::unique_ptr<Command>> commands;
+  std::vector<std::string> plugins;
   for (const Entry& entry : kCommands) {
     CLI::App* parser = app.add_subcommand(entry.name, entry.summary);
     for (const Option& option : (commands[parser] = entry.make())->options()) add_option(*parser, option);
+    if (entry.make != doctor_command) {
+      add_option(*parser,
+                 {"--plugin", &plugins, "FILE", "A plugin library, or ONNX functions; may be repeated"});
+    }
   }
   try {
     app.parse(argc, argv);
@@ -67,6 +73,7 @@ int dispatch(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return 2;
   }
+  for (const std::string& plugin : plugins) load_plugin(plugin);
   return commands.at(app.get_subcommands().front())->run();
 }
 

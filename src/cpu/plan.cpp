@@ -1,7 +1,9 @@
 #include "cpu/plan.h"
 
 #include "core/error.h"
+#include "core/trace.h"
 #include "cpu/stages.h"
+#include "plan/layers.h"
 
 namespace tempra::cpu {
 namespace {
@@ -33,6 +35,7 @@ class Plan final : public plan::Plan {
     std::vector<plan::Layer> layers;
     for (const Stage& stage : stages_) layers.push_back(describe(stage));
     for (std::size_t i = 0; i < stages_.size(); ++i) {
+      const TraceRange range(layers[i].name);
       layers[i].milliseconds = queue_.time([&] { run_stage(stages_[i], call); });
     }
     return layers;
@@ -68,6 +71,7 @@ class Plan final : public plan::Plan {
       layer.name += (layer.name.empty() ? "" : " + ") + plan::name_of(*step);
       layer.flops += plan::flops_of(*step, {});
       layer.bytes += plan::bytes_of(*step, schedule_, {});
+      plan::add_tensors(layer, *step, schedule_.buffers, {});
     }
     return layer;
   }

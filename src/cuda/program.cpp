@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/trace.h"
+#include "plan/layers.h"
 
 namespace tempra::cuda {
 namespace {
@@ -148,6 +150,7 @@ std::vector<plan::Layer> Plan::profile(std::span<void* const> inputs, std::span<
     const Job& job = variant_.work->jobs[i];
     const std::vector<Launch> launches = launches_for(variant_, i, *chosen_[i], sizes_, queue_);
     if (launches.empty()) continue;
+    const TraceRange range(name_of(job.step));
     Sequence repeats(queue_.context().gpu, variant_.style);
     for (int repeat = 0; repeat < kRepeats; ++repeat) repeats.add(launches);
     repeats.bind(addresses_);
@@ -155,7 +158,10 @@ std::vector<plan::Layer> Plan::profile(std::span<void* const> inputs, std::span<
     replay();
     layers.push_back({name_of(job.step), chosen_[i]->label, flops_of(job.step, sizes_),
                       bytes_of(job.step, buffers, sizes_), queue_.time(replay) / kRepeats});
-    if (job.partner) layers.back().flops += flops_of(*job.partner, sizes_);
+    plan::add_tensors(layers.back(), job.step, buffers.buffers, sizes_);
+    if (!job.partner) continue;
+    layers.back().flops += flops_of(*job.partner, sizes_);
+    plan::add_tensors(layers.back(), {.operands = job.partner->operands}, buffers.buffers, sizes_);
   }
   finish(detours);
   return layers;

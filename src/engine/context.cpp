@@ -4,9 +4,11 @@
 
 #include "core/dtype.h"
 #include "core/interrupt.h"
+#include "core/trace.h"
 #include "engine/device.h"
 #include "engine/signature.h"
 #include "engine/state.h"
+#include "plan/layers.h"
 
 namespace tempra {
 namespace {
@@ -100,6 +102,10 @@ struct Context::State {
     if (!profiler) return session.executor.run(inputs, outputs);
     std::vector<plan::Layer> layers;
     std::vector<Tensor> results = session.executor.run(inputs, outputs, &layers);
+    std::map<std::string, std::string> names;
+    for (std::size_t i = 0; i < inputs.size(); ++i) names[plan::input_name(i)] = variants.inputs()[i].name;
+    for (std::size_t i = 0; i < results.size(); ++i) names[plan::output_name(i)] = variants.outputs()[i].name;
+    plan::rename_tensors(layers, names);
     for (const Layer& layer : layers) profiler(layer);
     return results;
   }
@@ -190,6 +196,7 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 std::vector<Tensor> Context::run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
+  const TraceRange range("run");
   state_->check_inputs(inputs);
   state_->check_outputs(inputs, outputs);
   return interruptible(state_->interrupt_check, [&] {

@@ -6,6 +6,7 @@
 #include "core/dtype.h"
 #include "cpu/backend.h"
 #include "engine/difference.h"
+#include "engine/plugins.h"
 #include "engine/variants.h"
 
 namespace tempra::engine {
@@ -14,7 +15,7 @@ namespace {
 class PlainRunner {
  public:
   PlainRunner(const onnx::Model& model, plan::Backend& backend)
-      : variants_(model, {.fast = true}, backend), queue_(backend.make_queue()) {}
+      : variants_(linked(model), {.fast = true}, backend), queue_(backend.make_queue()) {}
 
   const std::vector<TensorInfo>& inputs() const { return variants_.inputs(); }
 

@@ -70,17 +70,23 @@ class Reader {
 };
 
 std::string encode_settings(const Settings& settings) {
-  const nlohmann::json json = {{"precision", name_of(settings.precision)},
-                               {"shapes", settings.shapes},
-                               {"fast", settings.fast},
-                               {"fp32_layers", settings.fp32_layers},
-                               {"device", settings.device == Device::Kind::Cuda ? "cuda" : "cpu"},
-                               {"device_name", settings.device_name},
-                               {"release", settings.release}};
+  nlohmann::json json = {{"precision", name_of(settings.precision)},
+                         {"shapes", settings.shapes},
+                         {"fast", settings.fast},
+                         {"fp32_layers", settings.fp32_layers},
+                         {"device", settings.device == Device::Kind::Cuda ? "cuda" : "cpu"},
+                         {"device_name", settings.device_name},
+                         {"release", settings.release}};
+  for (const auto& [key, library] : settings.plugins) {
+    json["plugins"].push_back({{"op_type", key.op_type},
+                               {"version", key.version},
+                               {"namespace", key.name_space},
+                               {"library", library}});
+  }
   try {
     return json.dump();
   } catch (const nlohmann::json::exception&) {
-    fail("the name of an input or of a pinned layer is not UTF-8, as ONNX requires");
+    fail("the name of an input, a pinned layer or a plugin is not UTF-8, as ONNX requires");
   }
 }
 
@@ -95,6 +101,10 @@ Settings parse_settings(std::string_view text) {
     settings.device = json.at("device") == "cuda" ? Device::Kind::Cuda : Device::Kind::Cpu;
     json.at("device_name").get_to(settings.device_name);
     json.at("release").get_to(settings.release);
+    for (const nlohmann::json& need : json.value("plugins", nlohmann::json::array())) {
+      settings.plugins.push_back(
+          {{need.at("op_type"), need.at("version"), need.at("namespace")}, need.at("library")});
+    }
     return settings;
   } catch (const nlohmann::json::exception&) {
     damaged();

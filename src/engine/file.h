@@ -5,6 +5,7 @@
 
 #include "core/files.h"
 #include "plan/cache.h"
+#include "plugins/key.h"
 #include "tempra/options.h"
 
 // The engine file, whose layout is in docs/engine-file.md.
@@ -19,6 +20,7 @@ struct Settings {
   Device::Kind device = Device::Kind::Cpu;
   std::string device_name;
   std::string release;
+  std::vector<plugins::Need> plugins;
 };
 
 struct File {

@@ -4,8 +4,10 @@
 #include <algorithm>
 
 #include "core/interrupt.h"
+#include "core/trace.h"
 #include "engine/device.h"
 #include "engine/messages.h"
+#include "engine/plugins.h"
 #include "engine/prepare.h"
 #include "engine/state.h"
 #include "onnx/io.h"
@@ -117,15 +119,18 @@ void write_cache_file(const std::filesystem::path& path, const Engine::State& st
 
 Engine build_model(const std::function<onnx::Model()>& read, const std::string& name,
                    const BuildOptions& options) {
+  const TraceRange range("build");
   std::vector<std::string> notes;
   const Device device = choose_device(options.device, std::nullopt, notes);
   onnx::Model model = read();
   const plan::Cache::Entries cached = read_cache_file(options.cache_file);
   const std::shared_ptr<Engine::State> state = naming(name, [&] {
+    for (std::string& note : link_plugins(model, options.log)) notes.push_back(std::move(note));
     model =
         Reporter(options.progress).during("simplifying", [&] { return prepare(std::move(model), options); });
     // The copy also frees the engine from the model's file, which its user may overwrite at any time.
     File file{{options.precision, options.shapes, options.fast, options.fp32_layers}, cached};
+    file.settings.plugins = plugins_needed(model);
     file.model = gather([&](const Sink& sink) { onnx::encode_model(model, sink, kAlignment); });
     model = {};
     return start(std::move(file), device, notes, {.threads = options.threads, .progress = options.progress});
@@ -135,7 +140,9 @@ Engine build_model(const std::function<onnx::Model()>& read, const std::string& 
 }
 
 Engine load_bytes(const Bytes& bytes, const std::string& name, const LoadOptions& options) {
+  const TraceRange range("load");
   File file = naming(name, [&] { return parse_file(bytes); });
+  naming(name, [&] { check_plugins(file.settings.plugins, options.log); });
   std::vector<std::string> notes;
   const Device device = choose_device(options.device, file.settings.device, notes);
   return Engine(naming(name, [&] { return start(std::move(file), device, notes, options); }));

@@ -6,6 +6,7 @@
 
 #include "core/dtype.h"
 #include "engine/messages.h"
+#include "engine/plugins.h"
 #include "lower/lower.h"
 #include "onnx/order.h"
 #include "simplify/simplify.h"
@@ -155,7 +156,8 @@ void freeze_weights(onnx::Graph& graph) {
 
 }  // namespace
 
-std::vector<std::string> obstacles(const onnx::Model& model) {
+std::vector<std::string> obstacles(onnx::Model model, const Log& log) {
+  link_plugins(model, log);
   if (lower::unsupported_nodes(model).empty()) return {};
   return lower::unsupported_nodes(simplifier::simplify(model));
 }

@@ -10,7 +10,7 @@ namespace tempra::engine {
 onnx::Model prepare(onnx::Model model, const BuildOptions& options);
 
 /// A sentence for each node that `prepare` would refuse. Those that the simplifier removes do not count.
-std::vector<std::string> obstacles(const onnx::Model& model);
+std::vector<std::string> obstacles(onnx::Model model, const Log& log = {});
 
 /// The names that nodes can be pinned by, in order, with those of subgraphs and functions.
 std::vector<std::string> layer_names(const onnx::Model& model);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "lower/scope.h"
+#include "plugins/registry.h"
 
 namespace tempra::lower {
 namespace {
@@ -149,13 +150,15 @@ const Operator* find_operator(const onnx::Node& node) {
 std::optional<std::string> refusal(const onnx::Model& model, const onnx::Node& node) {
   if (find_operator(node) != nullptr) return opset_refusal(model);
   if (find_function(model, node) != nullptr) return std::nullopt;
+  const plugins::Key key = plugins::key_of(node);
+  if (plugins::find_kernel(key) != nullptr) return std::nullopt;
   const std::string start = fmt::format("node \"{}\" uses the operator {}", node.label(), full_name(node));
   for (const Exclusion& exclusion : kExclusions) {
     if (std::ranges::count(exclusion.names, node.domain.empty() ? node.op_type : node.domain) == 0) continue;
     return fmt::format("{}, which is not supported. {}", start, exclusion.reason);
   }
-  return fmt::format("{}, which is neither built in nor a function of the model.{}", start,
-                     suggestion(node.op_type));
+  return fmt::format("{}, which is neither built in nor in a loaded plugin.{} {}{}", start,
+                     plugins::near_misses(key), plugins::kHowToLoad, suggestion(node.op_type));
 }
 
 std::vector<std::string> unsupported_nodes(const onnx::Model& model) {

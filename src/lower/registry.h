@@ -36,15 +36,13 @@ struct Family {
   std::vector<Operator> operators;
 };
 
-#define TEMPRA_FAMILIES(X)                                                                            \
-  X(arithmetic)                                                                                       \
-  X(logic)                                                                                            \
-  X(activations)                                                                                      \
-  X(casts)                                                                                            \
-  X(generators) X(random_numbers) X(shapes) X(slicing) X(indexing) X(selection) X(reductions)         \
-      X(normalizations) X(products) X(convolutions) X(pooling) X(resizing) X(sampling) X(recurrences) \
-          X(transformers) X(signals) X(tokens) X(losses) X(quantization) X(packing) X(control_flow)   \
-              X(sequences)
+// clang-format off
+#define TEMPRA_FAMILIES(X)                                                                                 \
+  X(arithmetic) X(logic) X(activations) X(casts) X(generators) X(random_numbers) X(shapes) X(slicing)      \
+  X(indexing) X(selection) X(reductions) X(normalizations) X(products) X(convolutions) X(pooling)          \
+  X(resizing) X(sampling) X(recurrences) X(transformers) X(signals) X(tokens) X(losses) X(quantization)    \
+  X(packing) X(control_flow) X(sequences)
+// clang-format on
 
 #define TEMPRA_DECLARE(name) Family name();
 TEMPRA_FAMILIES(TEMPRA_DECLARE)
@@ -52,7 +50,7 @@ TEMPRA_FAMILIES(TEMPRA_DECLARE)
 
 /// Null unless the node's operator is built in.
 const Operator* find_operator(const onnx::Node& node);
-/// Why the node's operator cannot run, if it is neither built in nor a function of the model.
+/// Why the node's operator cannot run, unless it is built in, a function of the model or a plugin's kernel.
 std::optional<std::string> refusal(const onnx::Model& model, const onnx::Node& node);
 /// The text of docs/operators.md.
 std::string operator_manual();

@@ -4,19 +4,25 @@
 #include <utility>
 
 #include "lower/branching.h"
+#include "lower/plugin_kernel.h"
 #include "lower/registry.h"
 #include "lower/support.h"
 
 namespace tempra::lower {
 namespace {
 
+/// A function's nodes are named after the one that calls it.
+std::string origin_of(const onnx::Node& node, const Call* caller) {
+  if (caller == nullptr) return node.label();
+  return node.name.empty() ? caller->origin : caller->origin + "/" + node.name;
+}
+
 /// Stamps what is built with a node's name and precision, while it lives.
 class Stamp {
  public:
   Stamp(Scope::State& scope, const onnx::Node& node)
       : scope_(scope),
-        origin_(std::exchange(scope.builder.origin,
-                              scope.caller ? scope.caller->origin + "/" + node.label() : node.label())),
+        origin_(std::exchange(scope.builder.origin, origin_of(node, scope.caller))),
         precision_(scope.builder.precision),
         pinned_(scope.pinned) {
     const std::vector<std::string>& layers = scope.context->fp32_layers;
@@ -157,7 +163,10 @@ Items Scope::State::results_of(const onnx::Node& node) {
   Items inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Item() : at(name));
   const Operator* op = find_operator(node);
-  if (op == nullptr) return call(*find_function(context->model, node), node, inputs);
+  if (op == nullptr) {
+    const onnx::Function* function = find_function(context->model, node);
+    return function ? call(*function, node, inputs) : call_plugin_kernel(node, *this, inputs);
+  }
   if (op->mode == Mode::Widened) return run_widened(*op, node, *this, std::move(inputs));
   return run(*op, Node(node, *this, std::move(inputs)));
 }

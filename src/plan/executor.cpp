@@ -7,6 +7,7 @@
 #include "core/dtype.h"
 #include "core/interrupt.h"
 #include "plan/block.h"
+#include "plan/layers.h"
 
 namespace tempra::plan {
 namespace {
@@ -42,6 +43,8 @@ struct Executor::State {
   std::map<const PluginCall*, Tensors> constants;
   std::vector<void*> input_addresses, output_addresses;
   std::vector<Layer>* layers = nullptr;
+  /// While layers are reported, the names of the tensors that pass between stages.
+  std::map<const void*, std::string> names;
 
   void set(Symbol symbol, std::int64_t value) {
     if (symbol >= std::ssize(sizes)) sizes.resize(symbol + 1);
@@ -102,6 +105,24 @@ struct Executor::State {
     return outputs;
   }
 
+  void report(std::vector<Layer> timed, const Stage& stage, std::span<const Tensor> slots,
+              const Tensors& made) {
+    const std::string prefix = fmt::format("tensor {}.", layers->size());
+    std::map<std::string, std::string> renaming;
+    for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
+      if (stage.inputs[i] < 0) continue;
+      // What no layer has made is a loop's own.
+      renaming[input_name(i)] = names.try_emplace(slots[stage.inputs[i]].data(), "loop value").first->second;
+    }
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      const bool is_last = &stage == &root.stages.back();
+      renaming[output_name(i)] = names[made[i].data()] =
+          is_last ? output_name(i) : fmt::format("{}out{}", prefix, i);
+    }
+    rename_tensors(timed, renaming, prefix);
+    std::ranges::move(timed, std::back_inserter(*layers));
+  }
+
   Tensors call(const Stage& stage, std::span<const Tensor> slots, std::span<const Tensor> given) {
     const auto& plugin = std::get<PluginCall>(stage.work);
     if (!constants.contains(&plugin)) constants[&plugin] = plugin.place_constants(queue);
@@ -112,7 +133,7 @@ struct Executor::State {
     const Sizes own = sizes_of(plugin.symbols());
     Tensors outputs = outputs_for(stage, plugin.shapes(own), given);
     if (layers != nullptr) {
-      layers->push_back(plugin.profile(queue, own, inputs, outputs));
+      report({plugin.profile(queue, own, inputs, outputs)}, stage, slots, outputs);
     } else {
       plugin.run(queue, own, inputs, outputs);
     }
@@ -128,8 +149,7 @@ struct Executor::State {
     for (const int slot : stage.inputs) input_addresses.push_back(slots[slot].data());
     for (const Tensor& output : outputs) output_addresses.push_back(output.data());
     if (planned.plan && layers != nullptr) {
-      std::ranges::move(planned.plan->profile(input_addresses, output_addresses),
-                        std::back_inserter(*layers));
+      report(planned.plan->profile(input_addresses, output_addresses), stage, slots, outputs);
     } else if (planned.plan) {
       planned.plan->run(input_addresses, output_addresses);
     }
@@ -256,6 +276,10 @@ std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, std::span<cons
          outputs.size());
   }
   state_->layers = layers;
+  if (layers != nullptr) {
+    state_->names.clear();
+    for (std::size_t i = 0; i < inputs.size(); ++i) state_->names[inputs[i].data()] = input_name(i);
+  }
   state_->bind_inputs(inputs);
   if (stages.size() == 1) return state_->launch(stages[0], inputs, outputs);
   Tensors slots(inputs.begin(), inputs.end());

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/dtype.h"
+#include "core/trace.h"
 #include "ir/external.h"
+#include "plan/layers.h"
 #include "plan/split.h"
 
 namespace tempra::plan {
@@ -81,6 +83,7 @@ void PluginCall::run(Queue& queue, const Sizes& sizes, std::span<const Tensor> i
                      std::span<const Tensor> outputs) const {
   // CUDA refuses a grid of no blocks, and few plugins would think of that.
   if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; })) return;
+  const TraceRange range(origin_);
   const Shape bytes = lengths({op_.scratch}, sizes);
   if (on_gpu_) {
     const ir::External::Tensors tensors{inputs, outputs,
@@ -100,6 +103,11 @@ Layer PluginCall::profile(Queue& queue, const Sizes& sizes, std::span<const Tens
   for (const std::span<const Tensor> side : {inputs, outputs}) {
     for (const Tensor& tensor : side) layer.bytes += static_cast<double>(tensor.byte_size());
   }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!constants_[i]) layer.inputs.push_back({input_name(i), inputs[i].dtype(), inputs[i].shape()});
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    layer.outputs.push_back({output_name(i), outputs[i].dtype(), outputs[i].shape()});
   layer.milliseconds = queue.time([&] { run(queue, sizes, inputs, outputs); });
   return layer;
 }

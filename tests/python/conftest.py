@@ -57,3 +57,16 @@ def cli(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def built():
+    """Finds an example or a test library in the build folder that holds the package."""
+
+    def find(name):
+        path = Path(tempra.__file__).parents[2] / name
+        if not path.exists():
+            pytest.skip(f"needs {name} in the same build folder")
+        return path
+
+    return find

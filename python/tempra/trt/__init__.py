@@ -47,7 +47,7 @@ __version__ = "10.0.0"
 
 
 def init_libnvinfer_plugins(logger: ILogger | None, namespace: str = "") -> object:
-    """Succeeds, because there is nothing to register."""
+    """Succeeds, because loading a plugin library is all that registers it."""
     return True
 
 

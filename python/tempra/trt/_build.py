@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from tempra import _core
 from tempra._arguments import Source, path_or_bytes, shape_sets
@@ -110,7 +111,7 @@ class OnnxParser(Scoped):
         """`path` is the model's file, which is needed if it has external data."""
         source, network = path_or_bytes(path or model), self._network
         try:
-            *sides, self._errors = _core.examine(source)
+            *sides, self._errors = _core.examine(source, partial(self._logger.log, ILogger.VERBOSE))
         except Error as error:
             self._errors = [str(error)]
         for message in self._errors:

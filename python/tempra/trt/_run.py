@@ -3,6 +3,7 @@
 import ctypes
 import enum
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tempra import _core
@@ -45,7 +46,8 @@ class Runtime(Scoped):
     def deserialize_cuda_engine(self, serialized_engine: bytes) -> "ICudaEngine | None":
         """Logs the error and gives None if it fails."""
         try:
-            engine = _core.load(bytes(serialized_engine), current_device(self.logger), 0, None)
+            log = partial(self.logger.log, ILogger.VERBOSE)
+            engine = _core.load(bytes(serialized_engine), current_device(self.logger), 0, None, log)
         except Error as error:
             self.logger.log(ILogger.ERROR, str(error))
             return None

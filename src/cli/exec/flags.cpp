@@ -36,6 +36,7 @@ constexpr Flag kFlags[] = {
     {"optShapes", "NAME:1x3x8x8,...", "The shapes to tune for"},
     {"minShapes", "NAME:1x3x8x8,...", "Only checked: an engine takes every size"},
     {"maxShapes", "NAME:1x3x8x8,...", "Only checked"},
+    {"plugins staticPlugins dynamicPlugins", "FILE", "A plugin library, or ONNX functions; may be repeated"},
     {"loadInputs", "NAME:FILE,...", "Raw inputs, in place of seeded random ones"},
     {"warmUp", "MS", "Run at least this long before timing (200)"},
     {"duration", "SECONDS", "Time for at least this long (3)"},
@@ -69,8 +70,7 @@ constexpr std::pair<std::string_view, std::string_view> kRefused[] = {
     {"useDLACore", "Tempra does not run on a DLA. Leave the option out to use the GPU."},
     {"calib", "Tempra does not calibrate. Quantise the model to Q/DQ nodes first, or use --fp16."},
     {"fp8 int4", "Tempra has no kernels of that precision. Use --fp16."},
-    {"plugins staticPlugins dynamicPlugins",
-     "Tempra loads no plugins. Define the operator as an ONNX function in the model."},
+    {"setPluginsToSerialize", "an engine never holds or loads a library. Give it with --plugins each time."},
     {"deploy model uff", "Tempra reads only ONNX. Convert the model, and give it with --onnx."},
     {"batch maxBatch", "an ONNX model has an explicit batch axis. Give its length with --shapes."},
     {"refit stripWeights", "an engine's weights are fixed. Build again with the new ones."},
@@ -153,7 +153,7 @@ std::string Flags::help() {
     std::string usage;
     for (const std::string& name : split(flag.names, ' ')) usage += (usage.empty() ? "--" : ", --") + name;
     if (!flag.value.empty()) usage.append("=").append(flag.value);
-    text += fmt::format("  {:<42}{}\n", usage, flag.help);
+    text += fmt::format("  {:<41} {}\n", usage, flag.help);
   }
   text += "\nAccepted, and without effect:";
   int count = 0;

@@ -9,6 +9,7 @@
 #include "engine/prepare.h"
 #include "engine/signature.h"
 #include "onnx/order.h"
+#include "tempra/load_plugin.h"
 
 namespace tempra::cli::exec {
 namespace {
@@ -19,6 +20,10 @@ std::string device_for(const Flags& flags) {
   if (!reason || index > 0) return fmt::format("cuda:{}", index);
   log('W', "Running on the CPU, because no GPU can be used: " + *reason);
   return "cpu";
+}
+
+Log log_for(const Flags& flags) {
+  return flags.has("verbose") ? Log([](std::string_view line) { log('V', line); }) : Log();
 }
 
 Precision precision_for(const Flags& flags) {
@@ -100,6 +105,7 @@ BuildOptions options_for(const Flags& flags, const onnx::Model& model) {
   add_io_types(flags, "outputIOFormats", outputs, options.io_types);
   options.cache_file = flags.text("timingCacheFile");
   options.progress = progress_line();
+  options.log = log_for(flags);
   return options;
 }
 
@@ -110,9 +116,15 @@ Engine make_engine(const Flags& flags) {
   if (model.empty() && saved.empty())
     fail("give a model with --onnx=FILE, or an engine with --loadEngine=FILE");
   check_output(flags.text("saveEngine"), model);
+  for (const std::string& plugin : flags.list("plugins")) {
+    log('I', "Loading supplied plugin library: " + plugin);
+    load_plugin(plugin);
+  }
   const Stopwatch watch;
-  Engine engine = saved.empty() ? build(model, options_for(flags, engine::read_onnx(model)))
-                                : load(saved, {.device = device_for(flags), .progress = progress_line()});
+  Engine engine =
+      saved.empty()
+          ? build(model, options_for(flags, engine::read_onnx(model)))
+          : load(saved, {.device = device_for(flags), .progress = progress_line(), .log = log_for(flags)});
   log('I', "Selected Device: " + engine.device_name());
   log('I', fmt::format("Precision: {}", name_of(engine.precision())));
   for (const std::string& note : engine.notes()) log('W', note);

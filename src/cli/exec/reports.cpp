@@ -29,14 +29,23 @@ void report_profile(const Flags& flags, const std::vector<LayerTimes>& layers, i
   if (flags.has("exportProfile")) write_file(flags.text("exportProfile"), json_text(json));
 }
 
+Json json_of(const std::vector<TensorInfo>& tensors) {
+  Json json = Json::array();
+  for (const TensorInfo& tensor : tensors) {
+    json.push_back(
+        {{"Name", tensor.name}, {"Dimensions", *tensor.shape}, {"Format/Datatype", name_of(tensor.dtype)}});
+  }
+  return json;
+}
+
 void report_layer_info(const Flags& flags, const Engine& engine, const std::vector<LayerTimes>& layers) {
   Json json = {{"Layers", Json::array()}, {"Bindings", Json::array()}};
   std::string text = "Layers:";
   for (const auto& [layer, times] : layers) {
     json["Layers"].push_back({{"Name", layer.name},
                               {"LayerType", layer.kernel.substr(0, layer.kernel.find(' '))},
-                              {"Inputs", Json::array()},
-                              {"Outputs", Json::array()},
+                              {"Inputs", json_of(layer.inputs)},
+                              {"Outputs", json_of(layer.outputs)},
                               {"TacticName", layer.kernel}});
     text += '\n' + printable(layer.name);
   }
