@@ -34,6 +34,8 @@ class Engine {
   std::optional<std::vector<Shape>> output_shapes(const std::vector<Shape>& inputs) const;
   /// The sizes that it was tuned for, each with a shape for every input.
   const std::vector<std::vector<Shape>>& tuned_shapes() const;
+  /// The build option of that name.
+  const std::vector<ShapeRanges>& ranges() const;
 
   Device device() const;
   /// "NVIDIA H100 80GB HBM3 (sm_90)", or "CPU (AVX2, 2 threads)".

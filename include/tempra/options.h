@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <filesystem>
 #include <functional>
@@ -14,6 +15,9 @@ namespace tempra {
 
 /// One set of input shapes, by name. The empty name stands for a model's only input.
 using Shapes = std::map<std::string, Shape>;
+
+/// The smallest, the usual and the largest shape of inputs, by name, as in a TensorRT optimisation profile.
+using ShapeRanges = std::map<std::string, std::array<Shape, 3>>;
 
 /// Told how far a long stage of a build or a load is. It may throw to stop it.
 using Progress = std::function<void(std::string_view stage, std::size_t done, std::size_t total)>;
@@ -39,6 +43,8 @@ struct BuildOptions {
   std::filesystem::path cache_file = {};
   Progress progress = {};
   Log log = {};
+  /// Only kept in the engine, for programs that size their buffers by them. It takes every size regardless.
+  std::vector<ShapeRanges> ranges = {};
 };
 
 struct LoadOptions {

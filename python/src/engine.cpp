@@ -1,5 +1,6 @@
 #include "tempra/engine.h"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -40,12 +41,14 @@ Log log_for(nb::handle callback) {
 
 Engine build_engine(nb::handle model, std::string device, std::string_view precision,
                     std::vector<Shapes> shapes, int threads, bool fast, std::vector<std::string> fp32_layers,
-                    const std::map<std::string, std::string>& io_types, nb::handle progress, nb::handle log) {
+                    const std::map<std::string, std::string>& io_types, nb::handle progress, nb::handle log,
+                    std::vector<ShapeRanges> ranges) {
   BuildOptions options{std::move(device),     parse_precision(precision), std::move(shapes), threads, fast,
                        std::move(fp32_layers)};
   for (const auto& [name, type] : io_types) options.io_types[name] = parse_dtype(type);
   options.progress = progress_for(progress);
   options.log = log_for(log);
+  options.ranges = std::move(ranges);
   return open_source(model, [&](const auto& source) { return build(source, options); });
 }
 
@@ -99,7 +102,8 @@ void* as_stream(std::uintptr_t handle) { return reinterpret_cast<void*>(handle);
 
 void bind_engine(nb::module_& module) {
   module.def("build", build_engine, "model"_a, "device"_a, "precision"_a, "shapes"_a, "threads"_a, "fast"_a,
-             "fp32_layers"_a, "io_types"_a, "progress"_a.none(), "log"_a = nb::none());
+             "fp32_layers"_a, "io_types"_a, "progress"_a.none(), "log"_a = nb::none(),
+             "ranges"_a = std::vector<ShapeRanges>());
   module.def("load", load_engine, "engine"_a, "device"_a, "threads"_a, "progress"_a.none(),
              "log"_a = nb::none());
   module.def("examine", examine, "model"_a, "log"_a = nb::none());
@@ -112,6 +116,7 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("device_name", &Engine::device_name)
       .def_prop_ro("precision", [](const Engine& self) { return name_of(self.precision()); })
       .def_prop_ro("notes", &Engine::notes)
+      .def_prop_ro("ranges", &Engine::ranges)
       .def("check_input_names", &Engine::check_input_names)
       .def("output_shapes",
            [](const Engine& self, const std::vector<Shape>& inputs) {

@@ -103,7 +103,8 @@ struct Context::State {
     std::vector<plan::Layer> layers;
     std::vector<Tensor> results = session.executor.run(inputs, outputs, &layers);
     std::map<std::string, std::string> names;
-    for (std::size_t i = 0; i < inputs.size(); ++i) names[plan::input_name(i)] = variants.inputs()[i].name;
+    for (std::size_t i = 0; i < variants.inputs().size(); ++i)
+      names[plan::input_name(i)] = variants.inputs()[i].name;
     for (std::size_t i = 0; i < results.size(); ++i) names[plan::output_name(i)] = variants.outputs()[i].name;
     plan::rename_tensors(layers, names);
     for (const Layer& layer : layers) profiler(layer);

@@ -21,6 +21,7 @@ const std::vector<TensorInfo>& Engine::outputs() const { return state_->variants
 const std::vector<std::vector<Shape>>& Engine::tuned_shapes() const {
   return state_->variants->tuned_shapes();
 }
+const std::vector<ShapeRanges>& Engine::ranges() const { return state_->settings.ranges; }
 Device Engine::device() const { return state_->backend->device(); }
 const std::string& Engine::device_name() const { return state_->settings.device_name; }
 Precision Engine::precision() const { return state_->settings.precision; }

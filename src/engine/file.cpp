@@ -77,6 +77,7 @@ std::string encode_settings(const Settings& settings) {
                          {"device", settings.device == Device::Kind::Cuda ? "cuda" : "cpu"},
                          {"device_name", settings.device_name},
                          {"release", settings.release}};
+  if (!settings.ranges.empty()) json["ranges"] = settings.ranges;
   for (const auto& [key, library] : settings.plugins) {
     json["plugins"].push_back({{"op_type", key.op_type},
                                {"version", key.version},
@@ -101,6 +102,7 @@ Settings parse_settings(std::string_view text) {
     settings.device = json.at("device") == "cuda" ? Device::Kind::Cuda : Device::Kind::Cpu;
     json.at("device_name").get_to(settings.device_name);
     json.at("release").get_to(settings.release);
+    if (json.contains("ranges")) json.at("ranges").get_to(settings.ranges);
     for (const nlohmann::json& need : json.value("plugins", nlohmann::json::array())) {
       settings.plugins.push_back(
           {{need.at("op_type"), need.at("version"), need.at("namespace")}, need.at("library")});

@@ -21,6 +21,7 @@ struct Settings {
   std::string device_name;
   std::string release;
   std::vector<plugins::Need> plugins;
+  std::vector<ShapeRanges> ranges;
 };
 
 struct File {

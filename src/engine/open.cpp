@@ -131,6 +131,7 @@ Engine build_model(const std::function<onnx::Model()>& read, const std::string& 
     // The copy also frees the engine from the model's file, which its user may overwrite at any time.
     File file{{options.precision, options.shapes, options.fast, options.fp32_layers}, cached};
     file.settings.plugins = plugins_needed(model);
+    file.settings.ranges = options.ranges;
     file.model = gather([&](const Sink& sink) { onnx::encode_model(model, sink, kAlignment); });
     model = {};
     return start(std::move(file), device, notes, {.threads = options.threads, .progress = options.progress});

@@ -88,6 +88,24 @@ def test_layers_names_those_to_pin(cli, tmp_path, device):
     cli(*arguments, "--fp32-layer", "fc2", "--fp32-layer", "fc4")
 
 
+def test_layers_names_an_overflow(cli, tmp_path, gpu):
+    model = parse(
+        """(float[16, 16] x) => (float[16, 16] y) {
+            [fc1] a = MatMul(x, w)
+            large = Mul(a, million)
+            [fc2] b = MatMul(large, w)
+            y = Div(b, million)
+        }""",
+        w=np.eye(16, dtype=np.float32),
+        million=np.array(1e6, np.float32),
+    )
+    arguments = ["compare", save(model, tmp_path / "m.onnx"), "--precision", "fp16", "--device", gpu]
+    assert cli(*arguments, "--layers", status=1).stdout.splitlines()[2:] == [
+        'Layer "fc2" overflows in fp16.',
+        "They agree with: --fp32-layer fc2",
+    ]
+
+
 def test_layers_knows_when_rounding_is_not_the_cause(cli, tmp_path):
     np.save(tmp_path / "y.npy", np.zeros((1, 4, 6, 6), np.float32))
     result = cli("compare", "net.onnx", "y.npy", "-i", "x.npy", "--precision", "fp16", "--layers", status=1)

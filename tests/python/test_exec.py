@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -55,6 +56,24 @@ def test_the_published_command(execute, tmp_path):
     engine = tempra.load(tmp_path / "s.trt")
     assert (engine.precision, engine.inputs[0]) == ("fp16", ("b", "float32", (None, 4)))
     assert "b=7x4,a:0=7x4" in execute("--loadEngine=s.trt", "--shapes=*:7x4", *QUICK)
+
+
+def test_the_published_command_as_typed(execute, shared, tmp_path):
+    shutil.copy(shared / "models" / "pytorch_super_resolution.onnx", tmp_path / "super_resolution.onnx")
+    command = "--onnx=super_resolution.onnx --explicitBatch --saveEngine=sample.trt --workspace=1024 --fp16"
+    assert "Throughput" in execute(*command.split())
+    x = np.abs(random(1, 1, 224, 224)) / 3
+    wanted = expected(tmp_path / "super_resolution.onnx", input=x)[0]
+    assert_close(tempra.load(tmp_path / "sample.trt")(x), wanted, atol=2e-2)
+
+
+def test_shape_ranges_reach_python_scripts(execute, tmp_path):
+    shapes = ["--minShapes=image:1x3x1x1", "--optShapes=image:2x3x8x8", "--maxShapes=image:4x3x9x9"]
+    execute("--onnx=net.onnx", "--saveEngine=s.trt", "--buildOnly", *shapes)
+    engine = tempra.trt.Runtime(tempra.trt.Logger()).deserialize_cuda_engine(
+        (tmp_path / "s.trt").read_bytes()
+    )
+    assert engine.get_tensor_profile_shape("image", 0) == [(1, 3, 1, 1), (2, 3, 8, 8), (4, 3, 9, 9)]
 
 
 def test_other_open_axes_need_shapes_only_for_timing(execute, tmp_path):
@@ -131,6 +150,12 @@ def test_layer_reports(execute, tmp_path):
     assert info["Bindings"] == ["image", "scores"]
     assert [layer["Name"] for layer in info["Layers"]] == [layer["name"] for layer in layers]
     assert list(info["Layers"][0]) == ["Name", "LayerType", "Inputs", "Outputs", "TacticName"]
+    known = {"image"}
+    for layer in info["Layers"]:
+        assert layer["Inputs"] and {tensor["Name"] for tensor in layer["Inputs"]} <= known
+        known |= {tensor["Name"] for tensor in layer["Outputs"]}
+    (last,) = info["Layers"][-1]["Outputs"]
+    assert (last["Name"], np.prod(last["Dimensions"]), last["Format/Datatype"]) == ("scores", 256, "float32")
 
 
 @pytest.mark.parametrize(
@@ -164,8 +189,16 @@ def test_timing_cache_file(execute, inspect, tmp_path, monkeypatch):
 
 def test_options_without_effect_are_named(execute):
     options = re.findall(r"--\w+", execute("--help").partition("without effect:")[2].partition("&&&&")[0])
-    assert {"--memPoolSize", "--useCudaGraph", "--separateProfileRun", "--profilingVerbosity"} <= set(options)
-    assert f"Without effect here: {' '.join(options)}" in execute("--onnx=two.onnx", "--buildOnly", *options)
+    options += ["--memPoolSize=workspace:2G", "--profilingVerbosity=detailed", "--tacticSources=-CUDNN"]
+    assert {
+        "--avgTiming",
+        "--useSpinWait",
+        "--stronglyTyped",
+        "--useCudaGraph",
+        "--separateProfileRun",
+    } <= set(options)
+    names = " ".join(option.partition("=")[0] for option in options)
+    assert f"Without effect here: {names}" in execute("--onnx=two.onnx", "--buildOnly", *options)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +211,8 @@ def test_options_without_effect_are_named(execute):
         ("--useDLACore=0", "does not run on a DLA"),
         ("--calib=table", "does not calibrate"),
         ("--int8", "no Q/DQ nodes"),
-        ("--plugins=lib.so", "loads no plugins"),
+        ("--plugins=libabsent.so", "cannot load the library"),
+        ("--setPluginsToSerialize=lib.so", "never holds or loads a library"),
         ("--device=99", "cannot use the device cuda:99"),
         ("--shapes=c:1x4", 'no input called "c"'),
         ("--maxShapes=b:1x5", "must have the shape ?x4"),

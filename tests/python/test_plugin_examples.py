@@ -29,7 +29,9 @@ def with_built_in_selu(path=SELU / "lenet.onnx"):
 
 
 def held_out(shared):
-    pictures, labels = (gzip.decompress(path.read_bytes()) for path in sorted((shared / "mnist").glob("t10k*")))
+    pictures, labels = (
+        gzip.decompress(path.read_bytes()) for path in sorted((shared / "mnist").glob("t10k*"))
+    )
     pictures = np.frombuffer(pictures, np.uint8, offset=16).reshape(-1, 1, 28, 28) / np.float32(255)
     return pictures[8000:], np.frombuffer(labels, np.uint8, offset=8)[8000:]
 
@@ -48,7 +50,11 @@ def sample(built):
 def test_without_the_plugin_the_build_fails_helpfully(sample):
     result = sample("-d", SELU / "digits")
     assert result.returncode == 1 and result.stdout.endswith("&&&& FAILED sample_selu\n")
-    for part in ('node "act1" uses the operator mySelu', "--plugin LIB.so", "closest built-in operator is Selu"):
+    for part in (
+        'node "act1" uses the operator mySelu',
+        "--plugin LIB.so",
+        "closest built-in operator is Selu",
+    ):
         assert part in result.stderr
 
 
@@ -65,7 +71,9 @@ def test_the_sample(sample, selu, device, kind):
 
 def test_the_sample_reads_any_pgm_and_can_fail(sample, selu, tmp_path):
     ink = 255 - np.asarray(Image.open(SELU / "digits" / "3.pgm"))
-    (tmp_path / "3.pgm").write_text("P2\r\n# light on dark\r\n28 28\r\n255\r\n" + " ".join(map(str, ink.flat)))
+    (tmp_path / "3.pgm").write_text(
+        "P2\r\n# light on dark\r\n28 28\r\n255\r\n" + " ".join(map(str, ink.flat))
+    )
     shutil.copy(SELU / "digits" / "3.pgm", tmp_path / "4.pgm")
     (tmp_path / "5.pgm").write_bytes((SELU / "digits" / "5.pgm").read_bytes()[:500])
     arguments = ["-d", tmp_path, "--plugin", selu("formula"), "--device", "cpu", "--digit"]
@@ -77,7 +85,9 @@ def test_the_sample_reads_any_pgm_and_can_fail(sample, selu, tmp_path):
 
 @BOTH
 def test_it_agrees_with_selu_on_all_drawn_digits(cli, tmp_path, selu, device, kind):
-    pictures = np.float32([[1 - np.asarray(Image.open(SELU / "digits" / f"{n}.pgm")) / 255] for n in range(10)])
+    pictures = np.float32(
+        [[1 - np.asarray(Image.open(SELU / "digits" / f"{n}.pgm")) / 255] for n in range(10)]
+    )
     np.save(tmp_path / "x.npy", pictures)
     cli("run", SELU / "lenet.onnx", "-i", "x.npy", "-o", "y.npy", "--plugin", selu(kind), "--device", device)
     chances = np.load(tmp_path / "y.npy")
@@ -110,7 +120,10 @@ def test_training(shared, tmp_path):
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 9)]
     assert [node.domain for node in model.graph.node if node.op_type == "mySelu"] == [""] * 3
     pictures, labels = held_out(shared)
-    assert np.mean(expected(with_built_in_selu(tmp_path / "m.onnx"), input=pictures)[0].argmax(1) == labels) > 0.9
+    assert (
+        np.mean(expected(with_built_in_selu(tmp_path / "m.onnx"), input=pictures)[0].argmax(1) == labels)
+        > 0.9
+    )
 
 
 @pytest.fixture
@@ -150,5 +163,7 @@ def test_depthwise_between_other_layers_at_any_size(depthwise, device):
     conv = model("float", "Conv <strides = [2, 2], pads = [1, 1, 1, 1], group = 5>", np.float32)
     for shape, scale in [((1, 5, 1, 1), 1), ((3, 5, 17, 40), 1), ((3, 5, 17, 40), 1e-5)]:
         x = (scale * random(*shape)).astype(np.float16)
-        assert_close(engine(x).astype(np.float32), expected(conv, x=x.astype(np.float32))[0], atol=scale * 4e-3)
+        assert_close(
+            engine(x).astype(np.float32), expected(conv, x=x.astype(np.float32))[0], atol=scale * 4e-3
+        )
     assert np.isnan(engine(np.full((1, 5, 1, 1), np.nan, np.float16))).all()

@@ -54,3 +54,15 @@ def test_every_report_has_the_same_layers_with_their_names_as_text(cli, tmp_path
     page = Page((tmp_path / "p.html").read_text())
     assert "script" not in page.tags and NAME in page.text
     assert page.tags.count("rect") == len(layers) and "circle" in page.tags
+
+
+def test_nvtx_ranges(built, cli, tmp_path, monkeypatch, device):
+    monkeypatch.setenv("NVTX_INJECTION64_PATH", str(built("tests/libnvtx_listener.so")))
+    save(convnet(), tmp_path / "net.onnx")
+    options = ["--shape", "1x3x256x256", "--device", device, "--fast", "--iterations", 1, "--json", "p.json"]
+    events = [line for line in cli("profile", "net.onnx", *options).stdout.splitlines() if line[:4] == "nvtx"]
+    assert events[:3] == ["nvtx domain Tempra", "nvtx push build", "nvtx pop"]
+    last_run = ["nvtx push run"]
+    for layer in json.loads((tmp_path / "p.json").read_text())["layers"]:
+        last_run += [f"nvtx push {layer['name']}", "nvtx pop"]
+    assert events[-len(last_run) - 1 :] == [*last_run, "nvtx pop"]

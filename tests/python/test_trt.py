@@ -15,11 +15,13 @@ X = random(2, 3, 6, 7)
 class Log(trt.ILogger):
     def __init__(self):
         trt.ILogger.__init__(self)
-        self.errors = []
+        self.errors, self.verbose = [], []
 
     def log(self, severity, msg):
         if severity <= trt.ILogger.ERROR:
             self.errors.append(msg)
+        if severity == trt.ILogger.VERBOSE:
+            self.verbose.append(msg)
 
 
 class Memory:
@@ -150,6 +152,62 @@ def test_version_7_fixes_shapes_on_the_network(memory):
     assert memory.get(bindings[3]).tolist() == [-1] * 12
 
 
+def test_buffers_sized_by_the_profile_and_a_timing_cache(memory):
+    builder, network, config = parsed(two_way(), trt.Logger())
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+    assert config.set_timing_cache(config.create_timing_cache(b""), ignore_mismatch=False)
+    with pytest.raises(tempra.Error, match='no profile 0 for "a"'):
+        builder.build_engine(network, config).get_profile_shape(0, "a")
+    profile = builder.create_optimization_profile()
+    for name in "ab":
+        profile.set_shape(name, (1, 4), np.array([2, 4]), [8, 4])
+    config.add_optimization_profile(profile)
+    engine = trt.Runtime(trt.Logger()).deserialize_cuda_engine(
+        builder.build_serialized_network(network, config)
+    )
+    assert bytes(config.get_timing_cache().serialize()) == b""
+
+    context = engine.create_execution_context()
+    assert context.infer_shapes() == ["b", "a"] and not context.all_binding_shapes_specified
+    for name in "ab":
+        context.set_input_shape(name, engine.get_tensor_profile_shape(name, 0)[-1])
+    assert context.infer_shapes() == []
+    bindings = [memory.put(np.ones(context.get_tensor_shape(name), np.float32)) for name in engine]
+    context.execute_v2(bindings)
+    assert memory.get(bindings[2]).tolist() == [[2] * 4] * 8
+
+
+def test_a_plugin_in_the_scripts_own_context(built, memory):
+    trt.get_plugin_registry().load_library(built("examples/depthwise_plugin/libdepthwise.so"))
+    model = parse(
+        """(float16[1, 2, 4, 4] x) => (float16[1, 2, 3, 3] y) {
+            a = Abs(x)
+            [filter] y = DepthwiseConv(a, w)
+        }""",
+        w=np.ones((2, 1, 2, 2), np.float16),
+    )
+    log = Log()
+    builder, network, config = parsed(model, log)
+    assert any('node "filter"' in line and "libdepthwise.so" in line for line in log.verbose)
+    context = builder.build_engine(network, config).create_execution_context()
+    for value in (-1, 2, 3):
+        bindings = [memory.put(np.full(32, value, np.float16)), memory.put(np.zeros(18, np.float16))]
+        context.execute_async_v2(bindings, memory.stream.value or 0)
+        assert memory.get(bindings[1]).tolist() == [4 * abs(value)] * 18
+
+
+def test_execute_v2_waits_for_the_default_stream(gpu):
+    torch = pytest.importorskip("torch")
+    builder, network, config = parsed(parse("(float[4096] x) => (float[4096] y) { y = Neg(x) }"), Log())
+    context = builder.build_engine(network, config).create_execution_context()
+    x, y = torch.zeros(2, 4096, device=gpu)
+    large = torch.ones(4096, 4096, device=gpu)
+    for value in (1, 2, 3):
+        x.copy_((large @ large)[0] * value)
+        context.execute_v2([x.data_ptr(), y.data_ptr()])
+        assert (y == -4096 * value).all()
+
+
 def test_failures_are_logged():
     log = Log()
     assert trt.Runtime(log).deserialize_cuda_engine(b"ftrt" + bytes(100)) is None
@@ -168,6 +226,9 @@ def test_failures_are_logged():
     config.int8_calibrator = object()
     assert builder.build_engine(network, config) is None
     assert "does not calibrate" in log.errors[-1]
+    config.default_device_type = trt.DeviceType.DLA
+    assert builder.build_engine(network, config) is None
+    assert "does not run on a DLA" in log.errors[-1]
 
 
 def test_a_run_that_cannot_work_raises(memory):

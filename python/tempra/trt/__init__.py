@@ -3,16 +3,20 @@
 import tempra.trt as trt
 """
 
+from tempra._plugins import load_plugin
 from tempra.trt._build import (
     Builder,
     BuilderFlag,
+    DeviceType,
     IBuilderConfig,
     INetworkDefinition,
     IOptimizationProfile,
     ITensor,
+    ITimingCache,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
     OnnxParser,
+    ProfilingVerbosity,
 )
 from tempra.trt._run import ICudaEngine, IExecutionContext, IProfiler, Runtime, TensorIOMode
 from tempra.trt._types import DataType, Dims, IHostMemory, ILogger, Logger, nptype, volume
@@ -21,6 +25,7 @@ __all__ = [
     "Builder",
     "BuilderFlag",
     "DataType",
+    "DeviceType",
     "Dims",
     "IBuilderConfig",
     "ICudaEngine",
@@ -31,12 +36,15 @@ __all__ = [
     "IOptimizationProfile",
     "IProfiler",
     "ITensor",
+    "ITimingCache",
     "Logger",
     "MemoryPoolType",
     "NetworkDefinitionCreationFlag",
     "OnnxParser",
+    "ProfilingVerbosity",
     "Runtime",
     "TensorIOMode",
+    "get_plugin_registry",
     "init_libnvinfer_plugins",
     "nptype",
     "volume",
@@ -49,6 +57,14 @@ __version__ = "10.0.0"
 def init_libnvinfer_plugins(logger: ILogger | None, namespace: str = "") -> object:
     """Succeeds, because loading a plugin library is all that registers it."""
     return True
+
+
+class IPluginRegistry:
+    load_library = staticmethod(load_plugin)
+
+
+def get_plugin_registry() -> IPluginRegistry:
+    return IPluginRegistry()
 
 
 float32 = DataType.FLOAT

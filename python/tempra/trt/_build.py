@@ -23,6 +23,17 @@ class MemoryPoolType(enum.IntEnum):
     WORKSPACE = 0
 
 
+class DeviceType(enum.IntEnum):
+    GPU = 0
+    DLA = 1
+
+
+class ProfilingVerbosity(enum.IntEnum):
+    LAYER_NAMES_ONLY = DEFAULT = 0
+    NONE = 1
+    DETAILED = VERBOSE = 2
+
+
 class BuilderFlag(enum.IntEnum):
     """Only the first four have an effect."""
 
@@ -139,10 +150,20 @@ class IOptimizationProfile:
 
     def set_shape(self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]) -> None:
         """The engine is tuned for `opt`, and takes every size."""
-        self._shapes[input] = [Dims(min), Dims(opt), Dims(max)]
+        self._shapes[input] = [Dims(map(int, shape)) for shape in (min, opt, max)]
 
     def get_shape(self, input: str) -> list[Dims]:
         return self._shapes[input]
+
+
+class ITimingCache:
+    """It stays empty: builds share their tuning choices through Tempra's own cache folder."""
+
+    def serialize(self) -> IHostMemory:
+        return IHostMemory()
+
+    def combine(self, input_cache: "ITimingCache", ignore_mismatch: bool = False) -> bool:
+        return True
 
 
 @dataclass
@@ -153,6 +174,8 @@ class IBuilderConfig(Scoped):
     builder_optimization_level: int = 3
     max_workspace_size: int = 0
     int8_calibrator: object = None
+    default_device_type: DeviceType = DeviceType.GPU
+    profiling_verbosity: ProfilingVerbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
     _profiles: list[IOptimizationProfile] = field(default_factory=list)
 
     def set_flag(self, flag: BuilderFlag) -> None:
@@ -167,6 +190,18 @@ class IBuilderConfig(Scoped):
     def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
         self.max_workspace_size = pool_size
 
+    def get_memory_pool_limit(self, pool: MemoryPoolType) -> int:
+        return self.max_workspace_size
+
+    def create_timing_cache(self, serialized_timing_cache: bytes) -> ITimingCache:
+        return ITimingCache()
+
+    def set_timing_cache(self, cache: ITimingCache, ignore_mismatch: bool = False) -> bool:
+        return True
+
+    def get_timing_cache(self) -> ITimingCache:
+        return ITimingCache()
+
     def add_optimization_profile(self, profile: IOptimizationProfile) -> int:
         self._profiles.append(profile)
         return len(self._profiles) - 1
@@ -178,6 +213,7 @@ class IBuilderConfig(Scoped):
 
 class Builder(Scoped):
     platform_has_fast_int8 = False
+    num_DLA_cores = 0
 
     def __init__(self, logger: ILogger) -> None:
         self.logger = logger
@@ -215,6 +251,8 @@ class Builder(Scoped):
         return self.build_engine(network, config)
 
     def _build(self, network: INetworkDefinition, config: IBuilderConfig, scratch: str) -> _core.Engine:
+        if config.default_device_type == DeviceType.DLA:
+            raise Error("Tempra does not run on a DLA. Leave default_device_type as it is to use the GPU.")
         if config.get_flag(BuilderFlag.INT8):
             if config.int8_calibrator or getattr(self, "int8_calibrator", None):
                 raise Error("Tempra does not calibrate. Quantise the model to Q/DQ nodes first, or use FP16.")
@@ -235,4 +273,5 @@ class Builder(Scoped):
             fp32_layers=[],
             io_types={one.name: one.dtype.value for one in network._inputs + network._outputs},
             progress=None,
+            ranges=[one._shapes for one in config._profiles],
         )

@@ -104,6 +104,21 @@ class ICudaEngine(Scoped):
     def binding_is_input(self, name: str | int) -> bool:
         return self._find(name) < self._input_count
 
+    def get_tensor_profile_shape(self, name: str | int, profile_index: int) -> list[Dims]:
+        """The smallest, the usual and the largest shape that the build named. The engine takes others too."""
+        name, shape = self.get_tensor_name(name), self.get_tensor_shape(name)
+        if -1 not in shape:
+            return [shape] * 3
+        ranges = self._engine.ranges
+        if not 0 <= profile_index < len(ranges) or name not in ranges[profile_index]:
+            raise Error(
+                f'the engine has no profile {profile_index} for "{name}". Build it with one, or with --maxShapes.'
+            )
+        return [Dims(one) for one in ranges[profile_index][name]]
+
+    def get_profile_shape(self, profile_index: int, binding: str | int) -> list[Dims]:
+        return self.get_tensor_profile_shape(binding, profile_index)
+
     get_binding_name = get_tensor_name
     get_binding_dtype = get_tensor_dtype
     get_binding_shape = get_tensor_shape
@@ -123,6 +138,8 @@ class ICudaEngine(Scoped):
 class IExecutionContext(Scoped):
     """Where TensorRT would log and give False, this raises tempra.Error, so that no failure goes unseen."""
 
+    all_shape_inputs_specified = True
+
     def __init__(self, engine: ICudaEngine) -> None:
         self.engine = engine
         self.profiler: IProfiler | None = None
@@ -136,7 +153,12 @@ class IExecutionContext(Scoped):
 
     @property
     def all_binding_shapes_specified(self) -> bool:
-        return not any(-1 in shape for shape in self._shapes[: self.engine._input_count])
+        return not self.infer_shapes()
+
+    def infer_shapes(self) -> list[str]:
+        """The inputs whose shapes are not yet set."""
+        inputs = range(self.engine._input_count)
+        return [self.engine.get_tensor_name(index) for index in inputs if -1 in self._shapes[index]]
 
     def set_input_shape(self, name: str | int, shape: Sequence[int]) -> bool:
         index, count = self.engine._find(name), self.engine._input_count

@@ -82,6 +82,18 @@ void add_io_types(const Flags& flags, const std::string& option, const std::vect
   }
 }
 
+ShapeRanges ranges_for(const Flags& flags, const std::vector<TensorInfo>& inputs) {
+  Shapes usual = flags.shapes("optShapes", inputs);
+  usual.merge(flags.shapes("shapes", inputs));
+  ShapeRanges ranges;
+  for (const auto& [name, shape] : usual) ranges[name].fill(shape);
+  for (const auto& [option, place] : {std::pair{"maxShapes", 2}, {"minShapes", 0}}) {
+    for (const auto& [name, shape] : flags.shapes(option, inputs))
+      ranges.try_emplace(name, std::array{shape, shape, shape}).first->second[place] = shape;
+  }
+  return ranges;
+}
+
 BuildOptions options_for(const Flags& flags, const onnx::Model& model) {
   std::vector<TensorInfo> inputs, outputs;
   for (const onnx::ValueInfo* input : onnx::required_inputs(model.graph))
@@ -94,8 +106,8 @@ BuildOptions options_for(const Flags& flags, const onnx::Model& model) {
   if (level > 5) fail("--builderOptimizationLevel goes from 0 to 5");
 
   BuildOptions options{.device = device_for(flags), .precision = precision_for(flags), .fast = level < 2};
-  flags.shapes("minShapes", inputs);
-  flags.shapes("maxShapes", inputs);
+  if (ShapeRanges ranges = ranges_for(flags, inputs); !ranges.empty())
+    options.ranges.push_back(std::move(ranges));
   for (const char* option : {"optShapes", "shapes"}) {
     const Shapes shapes = flags.shapes(option, inputs);
     if (!shapes.empty() && options.shapes != std::vector{shapes}) options.shapes.push_back(shapes);
