@@ -1,11 +1,13 @@
 // The public C++ API, on the best device that there is.
 #include <gtest/gtest.h>
+#include <tempra/plugin.h>
 #include <tempra/tempra.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 #include "engine/scratch_folder.h"
@@ -40,6 +42,32 @@ TEST_F(Api, OpensAnEngineOfVersion1) {
   Context context(load("tests/data/version1.engine"));
   const std::map<std::string, Tensor> outputs = context.run({{"x", Tensor::from<float>({1, 2, 3}, {1, 3})}});
   EXPECT_EQ(floats(outputs.at("y")), (Floats{11.25, 12}));
+}
+
+TEST_F(Api, ReportsEachLayerWhileAProfilerIsSet) {
+  Context context(upscaler());
+  std::vector<Layer> layers;
+  context.set_profiler([&](const Layer& layer) { layers.push_back(layer); });
+  const Floats profiled = floats(context.run({ramp({1, 1, 8, 8})})[0]);
+  const std::size_t count = layers.size();
+  ASSERT_GT(count, 0U);
+  EXPECT_EQ(layers.front().inputs.at(0).name, "input");
+  EXPECT_EQ(layers.back().outputs.back().name, "output");
+  for (const Layer& layer : layers) EXPECT_GT(layer.milliseconds, 0) << layer.name;
+  context.set_profiler({});
+  EXPECT_EQ(floats(context.run({ramp({1, 1, 8, 8})})[0]), profiled);
+  EXPECT_EQ(layers.size(), count);
+}
+
+TEST_F(Api, TakesAPluginThatIsPartOfTheProgram) {
+  static const plugin::Library library([](plugin::Library& own) {
+    own.add_formula("mySelu", [](plugin::Formula& f) { f.add_output(plugin::op("Selu", {f.input()})); });
+  });
+  const std::filesystem::path model = "examples/selu_plugin/lenet.onnx";
+  EXPECT_THROW(build(model), UnsupportedError);
+  register_plugin(library.plugin());
+  const Floats chances = floats(Context(build(model, {.fast = true})).run({ramp({1, 1, 28, 28})})[0]);
+  EXPECT_NEAR(std::reduce(chances.begin(), chances.end()), 1, 1e-5);
 }
 
 TEST_F(Api, RefusesAnEngineOfALaterVersion) {

@@ -92,9 +92,8 @@ def test_layers_names_an_overflow(cli, tmp_path, gpu):
     model = parse(
         """(float[16, 16] x) => (float[16, 16] y) {
             [fc1] a = MatMul(x, w)
-            large = Mul(a, million)
-            [fc2] b = MatMul(large, w)
-            y = Div(b, million)
+            large = Max(a, million)
+            [fc2] y = MatMul(large, w)
         }""",
         w=np.eye(16, dtype=np.float32),
         million=np.array(1e6, np.float32),

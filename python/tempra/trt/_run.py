@@ -112,7 +112,7 @@ class ICudaEngine(Scoped):
         ranges = self._engine.ranges
         if not 0 <= profile_index < len(ranges) or name not in ranges[profile_index]:
             raise Error(
-                f'the engine has no profile {profile_index} for "{name}". Build it with one, or with --maxShapes.'
+                f'the engine has no profile {profile_index} for "{name}". Add one, or give --maxShapes.'
             )
         return [Dims(one) for one in ranges[profile_index][name]]
 
