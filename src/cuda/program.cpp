@@ -47,7 +47,7 @@ std::vector<bool> which_go_backwards(const Work& work, const Sizes& sizes) {
         largest = bytes, backwards = left_at_end[read->buffer];
     }
     for (const plan::Access* read : reads) left_at_end[read->buffer] = !backwards;
-    for (const plan::Access& store : job.step.stores) left_at_end[store.buffer] = !backwards;
+    for (const plan::Access* store : job.writes()) left_at_end[store->buffer] = !backwards;
     jobs.push_back(backwards);
   }
   return jobs;
@@ -159,6 +159,7 @@ std::vector<plan::Layer> Plan::profile(std::span<void* const> inputs, std::span<
     layers.push_back({name_of(job.step), chosen_[i]->label, flops_of(job.step, sizes_),
                       bytes_of(job.step, buffers, sizes_), queue_.time(replay) / kRepeats});
     plan::add_tensors(layers.back(), job.step, buffers.buffers, sizes_);
+    if (job.prologue) layers.back().bytes += bytes_of(*job.prologue, buffers, sizes_);
     if (!job.partner) continue;
     layers.back().flops += flops_of(*job.partner, sizes_);
     plan::add_tensors(layers.back(), {.operands = job.partner->operands}, buffers.buffers, sizes_);

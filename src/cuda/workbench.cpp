@@ -63,7 +63,7 @@ void Workbench::prepare(Sequence& sequence, const std::vector<Task>& tasks, int 
       const plan::Buffer::Kind kind = variant_.work->buffers[access->buffer].kind;
       if (kind != plan::Buffer::Kind::Constant && kind != plan::Buffer::Kind::Iota) buffer(access->buffer);
     }
-    for (const plan::Access& access : job.step.stores) buffer(access.buffer);
+    for (const plan::Access* access : job.writes()) buffer(access->buffer);
   }
   for (int repeat = 0; repeat < repeats; ++repeat) {
     for (const auto& [number, loaded] : tasks)

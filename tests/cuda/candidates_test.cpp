@@ -91,6 +91,20 @@ TEST_F(EveryCandidate, OfLines) {
   });
 }
 
+TEST_F(EveryCandidate, OfADeepProductBeforeANorm) {
+  check(FP16, [](Case& c) {
+    const Value sum = linear(c, half_input(c, {3, 47, 1536}), 416) + c.input({3, 47, 416});
+    return Values{normalize(sum, {2}, 1e-5F) * c.weights({416}), sum};
+  });
+}
+
+TEST_F(EveryCandidate, OfANormWithAPrologue) {
+  check(FP32, [](Case& c) {
+    const Value x = c.input({5, 1003}), y = c.input({1003});
+    return Values{x - y, normalize(tanh(x - y), {1}, 1e-5F)};
+  });
+}
+
 TEST_F(EveryCandidate, OfAttention) {
   check(FP16, [](Case& c) {
     const Value q = half_input(c, {3, 70, 40}), k = half_input(c, {3, 197, 40}),

@@ -6,6 +6,7 @@
 
 #include "core/dtype.h"
 #include "cuda/generate/product.h"
+#include "cuda/generate/prologues.h"
 
 namespace tempra::cuda {
 namespace {
@@ -199,7 +200,6 @@ void join_summed_products(Work& work) {
       }
     }
   }
-  std::erase_if(work.jobs, [](const Job& job) { return job.step.stores.empty(); });
 }
 
 }  // namespace
@@ -209,6 +209,14 @@ std::vector<const Access*> Job::reads() const {
   for (const Access& access : step.operands) list.push_back(&access);
   for (const Access& access : step.extras) list.push_back(&access);
   for (std::size_t i = 0; partner && i < partner->operands.size(); ++i) list.push_back(&partner->operands[i]);
+  for (std::size_t i = 0; prologue && i < prologue->extras.size(); ++i) list.push_back(&prologue->extras[i]);
+  return list;
+}
+
+std::vector<const Access*> Job::writes() const {
+  std::vector<const Access*> list;
+  for (const Access& access : step.stores) list.push_back(&access);
+  for (std::size_t i = 0; prologue && i < prologue->stores.size(); ++i) list.push_back(&prologue->stores[i]);
   return list;
 }
 
@@ -225,6 +233,9 @@ Work make_work(plan::Schedule schedule, const Gpu& gpu) {
     work.jobs.push_back({std::move(step)});
   }
   if (gpu.has_wgmma()) join_summed_products(work);
+  make_prologues(work, gpu);
+  std::erase_if(work.jobs,
+                [](const Job& job) { return job.step.stores.empty(); });  // others took their steps
   return work;
 }
 

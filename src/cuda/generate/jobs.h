@@ -10,7 +10,11 @@ struct Job {
   /// Another product, of which only the operation and operands count. Its result is added to the step's.
   std::optional<plan::Step> partner;
 
+  /// Element-wise code that runs first, in the same kernel. Its first store is the step's operand.
+  std::optional<plan::Step> prologue;
+
   std::vector<const plan::Access*> reads() const;
+  std::vector<const plan::Access*> writes() const;
 };
 
 struct Work {
@@ -19,8 +23,8 @@ struct Work {
 };
 
 /// Fits a schedule to a GPU. It keeps in 16 bits what the tensor cores read in 16 bits, copies operands that
-/// the fast kernels cannot read where they are, and joins products that are summed. Buffers keep their
-/// numbers.
+/// the fast kernels cannot read where they are, joins products that are summed, and gives norms prologues.
+/// Buffers keep their numbers.
 Work make_work(plan::Schedule schedule, const Gpu& gpu);
 
 }  // namespace tempra::cuda

@@ -80,6 +80,10 @@ Recipe reduction(Site site, const Lines& lines, Shares shares) {
       for (Access& access : *list) access = lines.arranged(access);
     }
     writer.epilogue(step, lines.grid());
+    writer.text(
+        fmt::format("#define TEMPRA_PROLOGUE {:d}\nnamespace prologue {{\n", site.job.prologue.has_value()));
+    if (site.job.prologue) writer.epilogue(*site.job.prologue, lines.grid());
+    writer.text("}\n");
     const auto* norm = node.as<ir::Normalize>();
     const std::int64_t pieces =
         ceil_div(lines.length, shares.blocks * shares.team * (lines.along_columns ? shares.vector : 1))

@@ -188,10 +188,10 @@ void Writer::epilogue(const plan::Step& step, const Grid& grid) {
       "template <int N> struct Extras {{\n{}}};\n"
       "template <int N> TEMPRA_INLINE Extras<N> fetch_extras(const Params& p, const Place& at, int valid) "
       "{{\n  return {{{}}};\n}}\n"
-      "template <int N> TEMPRA_INLINE void finish(const Params& p, const Place& at, const Result "
+      "template <int N> TEMPRA_INLINE auto finish(const Params& p, const Place& at, const Result "
       "(&result)[N], "
       "const Extras<N>& extras, int valid) {{\n{}  FOR_UNROLLED (int j = 0; j < N; ++j) {{\n{}  "
-      "}}\n{}}}\n",
+      "}}\n{}  return Vec<Store0::Stored, N>::from(y0);\n}}\n",
       fields, fetches, declarations, statements_for(expr, inputs, outputs, quick), stores);
 }
 

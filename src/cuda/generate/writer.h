@@ -47,7 +47,7 @@ class Writer {
                 const Grid& grid);
   /// The accessor of a product's weights, packed as rows of its whole depth.
   void weights(std::string_view name, const Product& product, const Packed& packed);
-  /// Defines Result, Extras, fetch_extras() and finish().
+  /// Defines Result, Extras, fetch_extras() and finish(), which also returns what it stored first.
   void epilogue(const plan::Step& step, const Grid& grid);
   /// Defines what sliding.cuh needs, and the input's accessor, whose columns are channels.
   void sliding(std::string_view name, const plan::Access& input, const ir::Sliding& sliding,

@@ -2,7 +2,25 @@
 // zero, a thread keeps that many pieces of the line in registers, and memory is read once.
 #include "team.cuh"
 
-extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER
+// Reads kCount pieces from `along` on, or makes them if there is a prologue. All loads go out before any
+// store.
+template <int kCount>
+TEMPRA_INLINE void read_first(const Params& p, const Team& team, Index along,
+                              Vec<In::Stored, V> (&pieces)[kCount]) {
+  const auto place = [&](int i) { return team.place(along + i * kTeamStep); };
+  const auto valid = [&](int i) { return team.valid(p, along + i * kTeamStep); };
+#if TEMPRA_PROLOGUE
+  prologue::Extras<V> sources[kCount];
+  FOR_UNROLLED (int i = 0; i < kCount; ++i) sources[i] = prologue::fetch_extras<V>(p, place(i), valid(i));
+  FOR_UNROLLED (int i = 0; i < kCount; ++i)
+    pieces[i] = prologue::finish<V>(p, place(i), {}, sources[i], valid(i));
+#else
+  FOR_UNROLLED (int i = 0; i < kCount; ++i) pieces[i] = fetch<In, V>(p, place(i), valid(i));
+#endif
+}
+
+// Without the second bound the compiler delays loads to save registers.
+extern "C" __global__ void __launch_bounds__(kThreads, ceil_div(512, kThreads)) TEMPRA_CLUSTER
     tempra_normalize(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   const Team team(p);
@@ -10,10 +28,14 @@ extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER
   constexpr bool kHoldsExtras = kHeld > 0 && kHeld * sizeof(Extras<V>) <= 256;
   Vec<In::Stored, V> held[greater(kHeld, 1)];
   Extras<V> extras[kHoldsExtras ? kHeld : 1];
-  FOR_UNROLLED (int i = 0; i < kHeld; ++i) {
+  FOR_UNROLLED (int i = 0; kHoldsExtras && i < kHeld; ++i) {
     const Index along = team.first + i * kTeamStep;
-    held[i] = fetch<In, V>(p, team.place(along), team.valid(p, along));
-    if (kHoldsExtras) extras[i] = fetch_extras<V>(p, team.place(along), team.valid(p, along));
+    extras[i] = fetch_extras<V>(p, team.place(along), team.valid(p, along));
+  }
+  if (kHeld > 0) {
+    read_first(p, team, team.first, held);
+  } else if (TEMPRA_PROLOGUE) {
+    for (Index along = team.first; along < length(p); along += kTeamStep) read_first(p, team, along, held);
   }
   const auto for_each_piece = [&](auto use) {
     if constexpr (kHeld > 0) {

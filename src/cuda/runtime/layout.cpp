@@ -19,7 +19,7 @@ Layout::Layout(const Work& work, const Sizes& sizes, const std::vector<std::size
   }
   for (int j = 0; j < std::ssize(work.jobs); ++j) {
     for (const plan::Access* access : work.jobs[j].reads()) regions_[access->buffer].readers.push_back(j);
-    for (const plan::Access& access : work.jobs[j].step.stores) regions_[access.buffer].writers.push_back(j);
+    for (const plan::Access* access : work.jobs[j].writes()) regions_[access->buffer].writers.push_back(j);
     if (scratch_bytes[j] > 0) regions_.push_back({buffers + j, 0, scratch_bytes[j], {j}, {}, true});
   }
   std::erase_if(regions_, [](const Region& region) { return region.writers.empty(); });
