@@ -19,9 +19,8 @@ TEMPRA_INLINE void read_first(const Params& p, const Team& team, Index along,
 #endif
 }
 
-// Without the second bound the compiler delays loads to save registers.
-extern "C" __global__ void __launch_bounds__(kThreads, ceil_div(512, kThreads)) TEMPRA_CLUSTER
-    tempra_normalize(const __grid_constant__ Params p) {
+extern "C" __global__ void TEMPRA_LOADS_EARLY TEMPRA_CLUSTER
+tempra_normalize(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   const Team team(p);
   await_inputs();

@@ -6,6 +6,9 @@
 
 #define FOR_UNROLLED _Pragma("unroll") for
 #define TEMPRA_INLINE __forceinline__
+// Launch bounds for a kernel that mostly waits for memory. Without the second the compiler delays loads, to
+// save registers.
+#define TEMPRA_LOADS_EARLY __launch_bounds__(kThreads, ceil_div(384, kThreads))
 
 namespace scalar = tempra::scalar;
 using u32 = unsigned;

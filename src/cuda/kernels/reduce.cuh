@@ -28,8 +28,7 @@ TEMPRA_INLINE auto item(Element value, Index position) {
 TEMPRA_INLINE Index answer(Found found) { return greater<Index>(found.position, 0); }
 TEMPRA_INLINE Element answer(Element value) { return value; }
 
-extern "C" __global__ void __launch_bounds__(kThreads) TEMPRA_CLUSTER
-    tempra_reduce(const __grid_constant__ Params p) {
+extern "C" __global__ void TEMPRA_LOADS_EARLY TEMPRA_CLUSTER tempra_reduce(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   const Team team(p);
   const Choose<kFindsPosition, Better, Combine> combine;

@@ -15,7 +15,7 @@ TEMPRA_INLINE void add_taps(const Params& p, Index element, Index shift, Result 
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) tempra_resample(const __grid_constant__ Params p) {
+extern "C" __global__ void TEMPRA_LOADS_EARLY tempra_resample(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   await_inputs();
   const Place at{global_thread(p) * V};

@@ -14,7 +14,7 @@ constexpr int tap_between(int window, int column) {
              : -1;
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) tempra_window(const __grid_constant__ Params p) {
+extern "C" __global__ void TEMPRA_LOADS_EARLY tempra_window(const __grid_constant__ Params p) {
   begin_kernel(p.eager);
   const Axis across = axis(p, kAxes - 1);
   const Index per_line = ceil_div(across.out, kStrip), strips = quotient(pixels(p), across.out) * per_line;
