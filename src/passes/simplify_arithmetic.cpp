@@ -146,6 +146,13 @@ Value apply_once(ir::Builder& builder, ir::Expr expr, Values inputs, const ir::T
   return broadcasted(builder.add(ir::Map{std::move(expr)}, inputs, ir::Type{type.dtype, shape}), type.shape);
 }
 
+/// ONNX has no Expm1, so models spell it exp(x) - 1, which is slower and loses its precision near zero.
+Value with_expm1(Value y) {
+  const Term term(y);
+  const Value x = term.operand(Opcode::Sub, 0).operand(Opcode::Exp).value();
+  return x && term.operand(Opcode::Sub, 1).number() == 1 ? broadcasted(expm1(x), y.shape()) : y;
+}
+
 }  // namespace
 
 ir::Graph simplify_arithmetic(const ir::Graph& graph, const Target& /*target*/) {
@@ -162,7 +169,8 @@ ir::Graph simplify_arithmetic(const ir::Graph& graph, const Target& /*target*/) 
       expr = {{result}, {0}};
       inputs.clear();
     }
-    return {apply_once(rewriter.builder, std::move(expr), std::move(inputs), rewriter.type(node))};
+    return {
+        with_expm1(apply_once(rewriter.builder, std::move(expr), std::move(inputs), rewriter.type(node)))};
   });
 }
 

@@ -4,11 +4,13 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
-from small_models import ESPCN, PHOTOGRAPH, ROOT
+from small_models import ESPCN, PHOTOGRAPH, ROOT, parse, random, save
 
 import tempra
 
@@ -54,3 +56,17 @@ def test_links():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\(([^:#)]+)[#)]", page.read_text())]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_plugins(cli, tmp_path):
+    shutil.copy(ROOT / "examples" / "selu_plugin" / "lenet.onnx", tmp_path)
+    subprocess.run([sys.executable, "-c", *snippets("docs/plugins.md", "python")], check=True)
+    formula, kernel = snippets("docs/plugins.md", "cpp")
+    assert formula in (ROOT / "examples" / "selu_plugin" / "formula.cpp").read_text()
+    (tmp_path / "mine.cpp").write_text(kernel)
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", f"-I{ROOT / 'include'}"]
+    subprocess.run(["c++", "mine.cpp", "-o", "libmine.so", *flags], check=True)
+    save(parse("(float[n, 2] x) => (float[m, 2] y) { y = RepeatRows <times = 3> (x) }"), "m.onnx")
+    np.save("x.npy", random(4, 2))
+    cli("run", "m.onnx", "-i", "x.npy", "-o", "y.npy", "--plugin", "libmine.so")
+    np.testing.assert_array_equal(np.load("y.npy"), random(4, 2).repeat(3, axis=0))

@@ -50,6 +50,12 @@ def test_a_formula_fuses_and_its_engine_needs_nothing(cli, tmp_path, device, att
     assert json.loads(cli("inspect", "e.engine", "--json").stdout)["engine"]["plugins"] == []
 
 
+def test_exp_minus_one_keeps_its_precision_near_zero(device):
+    x = -np.float32([1e-9, 1e-6, 1e-3, 1])
+    y = tempra.build(parse("(float[4] x) => (float[4] y) { y = pySelu(x) }"), device, fast=True)(x)
+    np.testing.assert_allclose(y, 1.05070102 * 1.67326319 * np.expm1(x.astype(np.float64)), rtol=1e-5)
+
+
 def test_numbers_take_the_type_of_the_tensors(device):
     y = tempra.build(network("pySelu", element="float16"), device, fast=True)(X.astype(np.float16))
     assert y.dtype == np.float16
