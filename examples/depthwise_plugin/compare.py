@@ -20,17 +20,18 @@ TYPES = {trt.float16: torch.float16, trt.float32: torch.float32}
 class CsvProfiler(trt.IProfiler):
     def __init__(self) -> None:
         super().__init__()
-        self.times: dict[str, list[float]] = {}
+        self.runs: list[list[tuple[str, float]]] = []
         self.prefix = ""
 
     def report_layer_time(self, layer_name: str, ms: float) -> None:
-        self.times.setdefault(self.prefix + layer_name, []).append(ms)
+        self.runs[-1].append((self.prefix + layer_name, ms))
 
-    def write(self, path: Path, iterations: int) -> None:
+    def write(self, path: Path) -> None:
         with path.open("w", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(["layer_name", *(f"iter {i + 1}" for i in range(iterations))])
-            writer.writerows([name, *(f"{ms:.6f}" for ms in times)] for name, times in self.times.items())
+            writer.writerow(["layer_name", *(f"iter {i + 1}" for i in range(len(self.runs)))])
+            for layer in zip(*self.runs, strict=True):
+                writer.writerow([layer[0][0], *(f"{ms:.6f}" for _, ms in layer)])
 
 
 class Session:
@@ -78,11 +79,12 @@ def main() -> int:
     print(f"outputs agree: {agree}")
 
     profiler = CsvProfiler()
-    for name, session in sessions.items():
-        profiler.prefix, session.context.profiler = f"{name}: ", profiler
-        for _ in range(arguments.iterations):
+    for _ in range(arguments.iterations):
+        profiler.runs.append([])
+        for name, session in sessions.items():
+            profiler.prefix, session.context.profiler = f"{name}: ", profiler
             session.run(x)
-    profiler.write(arguments.csv, arguments.iterations)
+    profiler.write(arguments.csv)
     print(f"wrote {arguments.csv}")
     return 0 if agree else 1
 

@@ -13,7 +13,7 @@ namespace tempra::plan {
 std::string input_name(std::size_t position);
 std::string output_name(std::size_t position);
 
-/// Adds what a step reads and writes. What an earlier step of the same layer wrote is no input.
+/// Adds what a step reads and writes. What it takes from an earlier step of the layer is left out.
 void add_tensors(Layer& layer, const Step& step, std::span<const Buffer> buffers, const Sizes& sizes);
 
 /// Gives tensors the names in `names`, and puts `prefix` before those of the others.

@@ -108,7 +108,12 @@ Layer PluginCall::profile(Queue& queue, const Sizes& sizes, std::span<const Tens
   }
   for (std::size_t i = 0; i < outputs.size(); ++i)
     layer.outputs.push_back({output_name(i), outputs[i].dtype(), outputs[i].shape()});
-  layer.milliseconds = queue.time([&] { run(queue, sizes, inputs, outputs); });
+  // Events around one launch would cost more than many kernels take.
+  const int repeats = on_gpu_ ? 10 : 1;
+  const auto repeat = [&] {
+    for (int i = 0; i < repeats; ++i) run(queue, sizes, inputs, outputs);
+  };
+  layer.milliseconds = queue.time(repeat) / repeats;
   return layer;
 }
 

@@ -54,7 +54,9 @@ def test_cpp(tmp_path):
 
 def test_links():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^:#)]+)[#)]", page.read_text())]
+    links = [
+        (page, link) for page in pages for link in re.findall(r"(?<!\[)\]\(([^:#)]+)[#)]", page.read_text())
+    ]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
 
 

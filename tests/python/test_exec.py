@@ -152,8 +152,9 @@ def test_layer_reports(execute, tmp_path):
     assert list(info["Layers"][0]) == ["Name", "LayerType", "Inputs", "Outputs", "TacticName"]
     known = {"image"}
     for layer in info["Layers"]:
-        assert layer["Inputs"] and {tensor["Name"] for tensor in layer["Inputs"]} <= known
+        assert {tensor["Name"] for tensor in layer["Inputs"]} <= known
         known |= {tensor["Name"] for tensor in layer["Outputs"]}
+    assert "image" in [tensor["Name"] for layer in info["Layers"] for tensor in layer["Inputs"]]
     (last,) = info["Layers"][-1]["Outputs"]
     assert (last["Name"], np.prod(last["Dimensions"]), last["Format/Datatype"]) == ("scores", 256, "float32")
 

@@ -114,7 +114,15 @@ def test_the_formula_has_the_layers_of_built_in_selu(cli, tmp_path, selu, device
 
 def test_training(shared, tmp_path):
     pytest.importorskip("torch")
-    command = [sys.executable, SELU / "train.py", shared / "mnist", "--epochs", "1", "--output", "m.onnx"]
+    command = [
+        sys.executable,
+        SELU / "train_lenet.py",
+        shared / "mnist",
+        "--epochs",
+        "1",
+        "--output",
+        "m.onnx",
+    ]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     model = onnx.load(tmp_path / "m.onnx")
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 9)]

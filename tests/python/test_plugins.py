@@ -71,6 +71,21 @@ def test_cuda_tensors_on_the_callers_stream(library, gpu):
             assert torch.equal(engine(a, a), wanted)
 
 
+def test_the_callers_cuda_graph_captures_a_kernel(library, gpu):
+    torch = pytest.importorskip("torch")
+    model = parse("(float[8, 4] a) => (float[16, 4] y) { r = Relu(a)  s = JoinOnGpu(r, a)  y = Neg(s) }")
+    engine, a = tempra.build(model, gpu, fast=True), torch.randn(8, 4, device=gpu)
+    engine(a)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = engine(a)
+    for _ in range(3):
+        eager, wanted = engine(a), -torch.cat([a.relu(), a])
+        a.normal_()
+        graph.replay()
+        assert torch.equal(y, -torch.cat([a.relu(), a])) and torch.equal(eager, wanted)
+
+
 def test_a_cuda_kernel_is_refused_on_the_cpu(library):
     with pytest.raises(tempra.UnsupportedError, match=r'node "first".*JoinOnGpu has no CPU function'):
         tempra.build(parse(JOINED.replace("Join", "JoinOnGpu"), w=random(2, 4)), "cpu")

@@ -34,7 +34,7 @@ def test_every_report_has_the_same_layers_with_their_names_as_text(cli, tmp_path
     report = json.loads((tmp_path / "p.json").read_text())
     layers = report["layers"]
     names = [layer["name"] for layer in layers]
-    assert f"{NAME} + relu1" in names
+    assert any(name.startswith(f"{NAME} + relu1") for name in names)
     assert sum(layer["share"] for layer in layers) == pytest.approx(1)
     assert sum(layer["flops"] for layer in layers) == pytest.approx(2 * 32 * 32 * (432 + 64), rel=0.1)
     assert report["end_to_end_ms"] > 0

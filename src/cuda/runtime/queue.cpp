@@ -32,10 +32,13 @@ std::string FaultNames::layer_for(int code) const {
 }
 
 // Memory that tensors have given back. Reusing it needs no wait, since the queue's work runs in order.
+// What a caller's CUDA graph has captured is written at each replay, so it serves only captures from then on.
 class Queue::Pool {
  public:
-  DeviceMemory take(std::size_t bytes) {
+  DeviceMemory take(std::size_t bytes, bool captured) {
     const std::lock_guard lock(mutex_);
+    if (auto found = captured ? captured_.extract(bytes) : Blocks::node_type())
+      return std::move(found.mapped());
     if (auto found = free_.extract(bytes)) {
       free_bytes_ -= bytes;
       return std::move(found.mapped());
@@ -44,15 +47,17 @@ class Queue::Pool {
     return allocate_device(bytes);
   }
 
-  void give_back(DeviceMemory memory, std::size_t bytes) {
+  void give_back(DeviceMemory memory, std::size_t bytes, bool captured) {
     const std::lock_guard lock(mutex_);
-    free_.emplace(bytes, std::move(memory));
-    free_bytes_ += bytes;
+    (captured ? captured_ : free_).emplace(bytes, std::move(memory));
+    if (!captured) free_bytes_ += bytes;
   }
 
  private:
+  using Blocks = std::multimap<std::size_t, DeviceMemory>;
+
   std::mutex mutex_;
-  std::multimap<std::size_t, DeviceMemory> free_;
+  Blocks free_, captured_;
   std::size_t free_bytes_ = 0;
 };
 
@@ -76,14 +81,16 @@ Tensor Queue::allocate(DType type, Shape shape) {
     std::weak_ptr<Pool> pool;
     DeviceMemory memory;
     std::size_t bytes;
+    bool captured;
     ~Lease() {
       if (const std::shared_ptr<Pool> alive = pool.lock(); alive && memory)
-        alive->give_back(std::move(memory), bytes);
+        alive->give_back(std::move(memory), bytes, captured);
     }
   };
   const Current current(context_.handle);
   const std::size_t bytes = size_class(element_count(shape) * size_of(type));
-  const std::shared_ptr<Lease> lease(new Lease{pool_, pool_->take(bytes), bytes});
+  const bool captured = stream_ != own_stream_.get() && is_capturing(stream_);
+  const std::shared_ptr<Lease> lease(new Lease{pool_, pool_->take(bytes, captured), bytes, captured});
   return {type, std::move(shape), lease->memory.get(), Device::cuda(context_.index), lease};
 }
 

@@ -1,7 +1,7 @@
 """Trains a LeNet with SELU on 8,000 MNIST digits, and exports it with its Selu nodes renamed mySelu.
 
 pip install torch onnx
-python train.py MNIST_FOLDER --output lenet.onnx
+python train_lenet.py MNIST_FOLDER --output lenet.onnx
 """
 
 import argparse
