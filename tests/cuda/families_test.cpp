@@ -1,9 +1,10 @@
-// Needs NVRTC but no GPU.
+// One graph with a layer for each family of kernels. Compiling it needs NVRTC but no GPU.
 #include <set>
 
 #include "cuda/backend.h"
 #include "cuda/generate/families.h"
 #include "cuda/runtime/nvrtc.h"
+#include "cuda/switches.h"
 #include "support/harness.h"
 #include "support/layers.h"
 
@@ -32,6 +33,15 @@ Values one_of_each_family(Case& c) {
   c.builder.precision = Precision::FP32;
   results.push_back(linear(c, rows, 64));
   return results;
+}
+
+// This is also the test to run under compute-sanitizer.
+TEST(EveryFamily, Runs) {
+  if (const auto why = cuda::why_unavailable(0)) GTEST_SKIP() << *why;
+  for (const char* words : {"", "portable"}) {
+    const Switches switches(words);
+    EXPECT_TRUE(agrees(*cuda::make_backend(0, {.fast = true}), one_of_each_family)) << words;
+  }
 }
 
 class Compiles : public ::testing::TestWithParam<int> {};
