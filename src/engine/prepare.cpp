@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/dtype.h"
+#include "core/fp16_range.h"
 #include "engine/messages.h"
 #include "engine/plugins.h"
 #include "lower/lower.h"
@@ -116,13 +117,6 @@ Names needed_exactly(onnx::Graph& main, const std::vector<std::string>& fp32_lay
     }
   });
   return exact;
-}
-
-// fp16 holds weights to its full relative precision if the largest is neither too large nor subnormal.
-bool fits_fp16(const Tensor& weights) {
-  float largest = 0;
-  for (const float weight : weights.values<const float>()) largest = std::max(largest, std::abs(weight));
-  return largest <= 65504 && largest >= 0x1p-14F;
 }
 
 Tensor narrowed(const Tensor& weights, DType type) {

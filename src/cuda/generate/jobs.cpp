@@ -1,10 +1,10 @@
 #include "cuda/generate/jobs.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/dtype.h"
+#include "core/fp16_range.h"
 #include "cuda/generate/product.h"
 #include "cuda/generate/prologues.h"
 
@@ -22,22 +22,17 @@ bool is(const Step& step) {
 }
 bool multiplies(const Step& step) { return is<ir::Conv, ir::MatMul, ir::Attention>(step); }
 
-bool overflows_half(const Buffer& buffer) {
-  if (buffer.kind != Buffer::Kind::Constant || buffer.dtype != DType::F32) return false;
-  int beyond = 0;
-  for (const float value : buffer.constant.values<float>())
-    beyond |= static_cast<int>(std::fabs(value) > 65504.0F);
-  return beyond != 0;
-}
-
 // Shallow products gain nothing from tensor cores, and are where models transform coordinates.
 void settle_precision(Step& step, const std::vector<Buffer>& buffers, const Gpu& gpu) {
   if (!is<ir::Conv, ir::MatMul>(step)) return;
   const bool shallow = is<ir::MatMul>(step) && step.operands[0].type.shape.back().upper_bound() <= 8;
   const bool lacking = gpu.architecture < 80 && step.precision != Precision::FP16;
-  const auto overflows = [&](const Access& operand) { return overflows_half(buffers[operand.buffer]); };
+  const auto out_of_range = [&](const Access& operand) {
+    const Buffer& buffer = buffers[operand.buffer];
+    return buffer.kind == Buffer::Kind::Constant && buffer.dtype == DType::F32 && !fits_fp16(buffer.constant);
+  };
   if (shallow || lacking || step.results[0].dtype != DType::F32 ||
-      (step.precision == Precision::FP16 && std::ranges::any_of(step.operands, overflows))) {
+      (step.precision == Precision::FP16 && std::ranges::any_of(step.operands, out_of_range))) {
     step.precision = Precision::FP32;
   }
 }

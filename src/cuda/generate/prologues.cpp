@@ -31,8 +31,7 @@ std::optional<std::size_t> store_for(const Step& step, const Step& norm) {
 
 // Blocks can also split a depth within a cluster, but exchanging their sums takes longer than this way does.
 int parts_for(const Product& p, const Gpu& gpu) {
-  if (p.sliding || !p.packable || p.precision == Precision::FP32 || p.batches != 1 || !divides(32, p.columns))
-    return 1;
+  if (p.sliding || !p.packable || p.batches != 1 || !divides(32, p.columns)) return 1;
   const std::int64_t tiles = (ceil_div(p.rows, 64) * ceil_div(p.columns, 64)).upper_bound();
   const int parts = tiles > gpu.multiprocessors / 2 ? 1 : tiles > gpu.multiprocessors / 8 ? 4 : 8;
   return p.depth.value() >= 1536 && divides(parts * 64, p.depth) ? parts : 1;
