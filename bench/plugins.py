@@ -19,7 +19,7 @@ MODEL = Path(__file__).resolve().parents[1] / "examples" / "selu_plugin" / "lene
 
 
 def median_microseconds(model: Path, *options: object) -> float:
-    command = [PACKAGE / "bin" / "tempra", "bench", model, "--json", *map(str, options)]
+    command = [str(word) for word in (PACKAGE / "bin" / "tempra", "bench", model, "--json", *options)]
     report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return 1000 * report["results"][0]["median_ms"]
 

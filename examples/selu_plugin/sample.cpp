@@ -2,6 +2,7 @@
 #include <tempra/tempra.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <limits>
@@ -87,7 +88,7 @@ bool recognise(std::map<std::string, std::string> options) {
   const std::span<const float> chances = output.values<const float>();
   std::puts("Output:");
   for (std::size_t i = 0; i < chances.size(); ++i) {
-    const int stars = chances[i] > 0 ? static_cast<int>(std::min(chances[i], 1.0F) * 10 + 0.5F) : 0;
+    const long stars = chances[i] > 0 ? std::lround(std::min(chances[i], 1.0F) * 10) : 0;
     std::printf("Prob %zu  %.4f  Class %zu: %s\n", i, chances[i], i, std::string(stars, '*').c_str());
   }
   const auto best = std::ranges::max_element(chances);

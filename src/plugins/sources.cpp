@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <cstring>
+
 #include "core/error.h"
 #include "onnx/io.h"
 #include "onnx/schema.h"
@@ -13,6 +15,13 @@ namespace tempra::plugins {
 namespace {
 
 Entry entry_of(void* library) { return reinterpret_cast<Entry>(dlsym(library, "tempra_plugin")); }
+
+// The loader would map the missing part, and crash on reading it. The section table comes last in a library.
+bool is_cut_short(std::string_view file) {
+  ElfW(Ehdr) header{};
+  std::memcpy(&header, file.data(), std::min(sizeof header, file.size()));
+  return header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize > file.size();
+}
 
 Plugin read_operator(const TempraOperator& op, const std::string& source) {
   const auto text = [](const char* given, const char* fallback) { return given ? given : fallback; };
@@ -50,7 +59,9 @@ bool is_library(const std::filesystem::path& path) {
 
 Entry open_library(const std::filesystem::path& path) {
   std::error_code error;
-  const std::filesystem::path name = std::filesystem::exists(path, error) ? absolute(path) : path;
+  const bool is_here = std::filesystem::exists(path, error);
+  if (is_here && is_cut_short(map_file(path).view)) fail("{}: the library is cut short", path.string());
+  const std::filesystem::path name = is_here ? absolute(path) : path;
   void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail("{}: cannot load the library: {}", path.string(), dlerror());
   if (const Entry entry = entry_of(library)) return entry;

@@ -94,6 +94,16 @@ def test_attributes_optional_inputs_and_other_formulas():
     assert_close(y, softmax(x[:, :2], 0).T @ softmax(np.minimum(x[:, 2:] ** 2, x.mean()), 1))
 
 
+def test_a_formula_may_draw_random_numbers():
+    tempra.formula("Noisy")(lambda x: x + op.RandomUniformLike(x))
+    engine = tempra.build(
+        parse("(float[99] x) => (float[99] y) { a = Noisy(x)  b = Noisy(x)  y = Sub(a, b) }")
+    )
+    first, second = (engine(np.ones(99, np.float32)) for _ in range(2))
+    assert 0.5 < np.abs(first).max() < 1 and (first != second).any()
+    assert engine.profile({"x": first})
+
+
 def test_lookup_order_versions_and_namespaces(caplog):
     tempra.formula("Abs")(lambda x: x * 100)
     tempra.formula("Own")(lambda x: x * 100)

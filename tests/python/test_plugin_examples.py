@@ -175,3 +175,15 @@ def test_depthwise_between_other_layers_at_any_size(depthwise, device):
             engine(x).astype(np.float32), expected(conv, x=x.astype(np.float32))[0], atol=scale * 4e-3
         )
     assert np.isnan(engine(np.full((1, 5, 1, 1), np.nan, np.float16))).all()
+
+
+def test_depthwise_without_nvcc_rounds_every_half_as_numpy_does(cli, tmp_path):
+    flags = ["-std=c++17", "-shared", "-fPIC", f"-I{ROOT / 'include'}", "-xc++"]
+    subprocess.run(["c++", *flags, DEPTHWISE / "depthwise.cu", "-o", tmp_path / "libplain.so"], check=True)
+    w = np.float16([1, 0.3, 1.5]).reshape(3, 1, 1, 1)
+    model = parse("(float16[1, 3, 1, n] x) => (float16[1, 3, 1, n] y) { y = DepthwiseConv(x, w) }", w=w)
+    x = np.tile(np.arange(1 << 16).astype(np.uint16).view(np.float16), (1, 3, 1, 1))
+    np.save(tmp_path / "x.npy", x)
+    cli("run", save(model, tmp_path / "m.onnx"), "-i", "x.npy", "-o", "y.npy", "--plugin", "libplain.so")
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x * w.reshape(1, 3, 1, 1))

@@ -132,6 +132,25 @@ def test_keys_loops_and_built_in_operators_first(library, device):
     assert [y.tolist() for y in outputs] == [[1, 0], [3, -3], [5, 10], [8, -8]]
 
 
+def test_in_a_branch_and_in_a_loop_that_grows(library, device):
+    model = parse(
+        """(float[2, n] x, int64 trips, bool yes) => (float[?, 2] a, float[?, 2] b, float[?, 2] c) {
+            t = Transpose(x)
+            a = Loop (trips, "", t) <body = body (int64 i, bool go, float[?, 2] v) => (bool more, float[?, 2] w) {
+                more = Identity(go)
+                w = Join(v, t)
+            }>
+            b = If (yes) <then_branch = one () => (float[?, 2] r) { r = Join(a, t) },
+                          else_branch = other () => (float[?, 2] r) { r = Join(t, t) }>
+            c = Join(b, b)
+        }"""
+    )
+    engine, x = tempra.build(model, device, fast=True), random(2, 3)
+    for trips, yes, copies in [(2, True, (3, 4, 8)), (0, False, (1, 2, 4))]:
+        for y, count in zip(engine(x, np.int64(trips), np.bool_(yes)), copies, strict=True):
+            np.testing.assert_array_equal(y, np.tile(x.T, (count, 1)))
+
+
 def test_a_formula_in_cpp_and_a_kernel_in_a_formula(library, cli, tmp_path):
     torch = pytest.importorskip("torch")
     x = random(3, 4)
@@ -223,7 +242,8 @@ def test_a_wrong_library_is_refused(cli, tmp_path, macro, message):
         assert message in python(code, tmp_path)
 
 
-def test_a_wrong_file_is_refused(tmp_path):
+def test_a_wrong_file_is_refused(library, tmp_path):
+    (tmp_path / "half.so").write_bytes(library.read_bytes()[:20_000])
     (tmp_path / "text.so").write_text("hello")
     (tmp_path / "cut.so").write_bytes(b"\x7fELF\2\1")
     save(parse("(float x) => (float y) { y = Neg(x) }"), tmp_path / "m.onnx")
@@ -231,6 +251,7 @@ def test_a_wrong_file_is_refused(tmp_path):
         (tmp_path / "absent.so", "cannot read the file"),
         (tmp_path / "text.so", "a plugin is a shared library or a file of ONNX functions"),
         (tmp_path / "cut.so", "cannot load the library"),
+        (tmp_path / "half.so", "is cut short"),
         (tmp_path / "m.onnx", "has no functions"),
     ]:
         with pytest.raises(tempra.Error, match=f"{name}: .*{message}"):
