@@ -35,7 +35,7 @@ Log log_for(nb::handle callback) {
   if (callback.is_none()) return {};
   return [callback](std::string_view line) {
     const nb::gil_scoped_acquire gil;
-    callback(nb::steal(PyUnicode_DecodeUTF8(line.data(), std::ssize(line), "replace")));
+    callback(nb::bytes(line.data(), line.size()).attr("decode")("utf-8", "replace"));
   };
 }
 

@@ -104,8 +104,11 @@ class Compare : public Command {
   int run() override {
     if (b_.empty() && (b_arguments_.device != "auto" || !b_arguments_.precision.empty())) b_ = a_;
     if (a_arguments_.shapes.size() > 1) throw UsageError("compare takes one --shape");
-    if (is_saved(a_) && (b_.empty() || !is_saved(b_))) {
-      throw UsageError("name the model first, and the saved outputs second");
+    if (is_saved(a_) && b_.empty())
+      throw UsageError("saved outputs need a model or other outputs to compare with");
+    if (is_saved(a_) && !is_saved(b_)) {
+      std::swap(a_, b_);
+      report("note", fmt::format("{} is taken as A, and the saved outputs as B", a_));
     }
     if (layers_ && (is_saved(a_) || engine::is_engine_file(a_))) {
       throw UsageError("--layers builds A again, so A must be an ONNX file");

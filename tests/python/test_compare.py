@@ -32,6 +32,7 @@ def test_model_against_engine_and_saved_outputs(cli, tmp_path):
     cli("compare", "net.onnx", "net.engine", "-i", "x.npy")
     np.save(tmp_path / "y.npy", expected(convnet(), image=random(1, 3, 6, 6))[0])
     cli("compare", "net.engine", "y.npy", "-i", "x.npy")
+    assert "net.engine is taken as A" in cli("compare", "y.npy", "net.engine", "-i", "x.npy").stderr
     result = cli("compare", "net.engine", "y.npy", "--shape", "1x3x6x7", status=1)
     assert "MISMATCH: float32 1x4x6x7 against float32 1x4x6x6" in result.stdout
 

@@ -174,8 +174,10 @@ def test_iterations_and_streams(execute, tmp_path, options, runs):
     assert (sum(run["h2dMs"] for run in times) > 0) == transfers
 
 
-def test_warm_up_and_duration_are_minimums(execute):
+def test_warm_up_and_duration_are_minimums(execute, tmp_path):
     log = execute("--onnx=two.onnx", "--warmUp=20", "--duration=0.05", "--iterations=1")
+    execute("--onnx=two.onnx", "--warmUp=20", "--duration=0", "--exportTimes=t.json")
+    assert json.loads((tmp_path / "t.json").read_text())[0]["startH2dMs"] >= 20
     assert float(re.search(r"Total Host Walltime: (\S+) s", log)[1]) >= 0.05
 
 

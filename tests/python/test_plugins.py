@@ -136,8 +136,8 @@ def test_in_a_branch_and_in_a_loop_that_grows(library, device):
     model = parse(
         """(float[2, n] x, int64 trips, bool yes) => (float[?, 2] a, float[?, 2] b, float[?, 2] c) {
             t = Transpose(x)
-            a = Loop (trips, "", t) <body = body (int64 i, bool go, float[?, 2] v) => (bool more, float[?, 2] w) {
-                more = Identity(go)
+            a = Loop (trips, "", t) <body = g (int64 i, bool go, float[?, 2] v) => (bool go2, float[?, 2] w) {
+                go2 = Identity(go)
                 w = Join(v, t)
             }>
             b = If (yes) <then_branch = one () => (float[?, 2] r) { r = Join(a, t) },

@@ -220,10 +220,12 @@ def test_failures_are_logged():
     assert parser.num_errors == 2 and "mySelu" in parser.get_error(0).desc()
     assert builder.build_serialized_network(network, builder.create_builder_config()) is None
     assert "network is empty" in log.errors[-1]
+    with pytest.raises(AttributeError, match="takes a whole ONNX model"):
+        network.add_input("x", trt.float32, (1,))
 
     builder, network, config = parsed(two_way(), log)
     config.set_flag(trt.BuilderFlag.INT8)
-    config.int8_calibrator = object()
+    config.int8_calibrator = trt.IInt8EntropyCalibrator2()
     assert builder.build_engine(network, config) is None
     assert "does not calibrate" in log.errors[-1]
     config.default_device_type = trt.DeviceType.DLA

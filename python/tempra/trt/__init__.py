@@ -9,6 +9,7 @@ from tempra.trt._build import (
     BuilderFlag,
     DeviceType,
     IBuilderConfig,
+    IInt8Calibrator,
     INetworkDefinition,
     IOptimizationProfile,
     ITensor,
@@ -66,6 +67,8 @@ class IPluginRegistry:
 def get_plugin_registry() -> IPluginRegistry:
     return IPluginRegistry()
 
+
+IInt8EntropyCalibrator = IInt8EntropyCalibrator2 = IInt8MinMaxCalibrator = IInt8Calibrator
 
 float32 = DataType.FLOAT
 float16 = DataType.HALF

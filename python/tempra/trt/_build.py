@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NoReturn
 
 from tempra import _core
 from tempra._arguments import Source, path_or_bytes, shape_sets
@@ -86,6 +87,11 @@ class INetworkDefinition(Scoped):
     def get_output(self, index: int) -> ITensor:
         return self._outputs[index]
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"the network has no {name}. Tempra takes a whole ONNX model, so edit its layers there."
+        )
+
     def _source(self, scratch: str) -> str | bytes:
         """The model, or a copy in the folder `scratch` with the input shapes that the script has set."""
         if self._model is None:
@@ -154,6 +160,10 @@ class IOptimizationProfile:
 
     def get_shape(self, input: str) -> list[Dims]:
         return self._shapes[input]
+
+
+class IInt8Calibrator:
+    """A script may define one. A build that would use it fails."""
 
 
 class ITimingCache:
