@@ -1,4 +1,4 @@
-"""What a GPU engine costs beside its kernels: building, loading, calling, new sizes and memory."""
+"""What a GPU engine costs beside its kernels: building, loading, calling and memory."""
 
 import argparse
 import itertools
@@ -13,16 +13,12 @@ from pathlib import Path
 
 import models
 import torch
+from gpu import time_replays
+from open_shapes import FORMS
 
 import tempra
 
 Figures = Iterator[tuple[str, float, str]]
-
-# The axes to leave open, and the shapes that the engine then meets.
-OPEN = {
-    "resnet50": ((0, 2, 3), [(1 + i % 3, 3, 97 + i, 320 - i) for i in range(200)]),
-    "bert-base": ((0, 1), [(1 + i % 3, 9 + i) for i in range(200)]),
-}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -46,6 +42,14 @@ def on_gpu(x: torch.Tensor) -> torch.Tensor:
     return x.to("cuda", torch.float16) if x.is_floating_point() else x.cuda()
 
 
+def captured(engine: tempra.Engine, x: torch.Tensor) -> torch.cuda.CUDAGraph:
+    engine(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        engine(x)
+    return graph
+
+
 def building(path: Path, folder: Path) -> Figures:
     os.environ["TEMPRA_CACHE_DIR"] = str(folder / "fast")
     yield "build with --fast, empty cache", seconds(partial(build, path, fast=True)), "s"
@@ -55,6 +59,7 @@ def building(path: Path, folder: Path) -> Figures:
     build(path).save(folder / "engine")
     os.environ["TEMPRA_CACHE_DIR"] = ""
     yield "load", seconds(partial(tempra.load, folder / "engine")), "s"
+    os.environ["TEMPRA_CACHE_DIR"] = str(folder / "fast")
 
 
 def memory(name: str, engine: tempra.Engine, x: torch.Tensor) -> Figures:
@@ -71,9 +76,7 @@ def memory(name: str, engine: tempra.Engine, x: torch.Tensor) -> Figures:
 
 def calling(engine: tempra.Engine, x: torch.Tensor) -> Figures:
     """Each call is awaited, so that the host's time cannot hide behind the GPU's."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        engine(x)
+    graph = captured(engine, x)
     inputs, outputs, slots = [x.clone() for _ in range(3)], [None] * 3, itertools.cycle(range(3))
 
     def at_new_addresses() -> None:
@@ -84,7 +87,6 @@ def calling(engine: tempra.Engine, x: torch.Tensor) -> Figures:
         return statistics.median(seconds(work) for _ in range(300)) * 1e6
 
     replay = microseconds(graph.replay)
-    yield "graph replay", replay, "us"
     yield "a call adds", microseconds(partial(engine, x)) - replay, "us"
     yield "a call at new addresses adds", microseconds(at_new_addresses) - replay, "us"
 
@@ -97,17 +99,12 @@ def overlapping(engine: tempra.Engine, x: torch.Tensor) -> Figures:
         yield f"a call from NumPy, {threads} at a time", min(rounds) / len(arrays) * 1e6, "us"
 
 
-def new_sizes(name: str) -> Figures:
-    axes, shapes = OPEN[name]
-    engine = build(models.export(name, axes))
-    delays, used = [], []
-    for shape in shapes * 2:
-        call = partial(engine, on_gpu(models.draw_input(models.MODELS[name], shape, seed=0)))
-        times = [seconds(call) for _ in range(3)]
-        delays.append(max(times) - times[-1])
-        used.append(used_megabytes())
-    yield "a new size adds at most", max(delays) * 1e3, "ms"
-    yield f"growth on a second pass over {len(shapes)} sizes", used[-1] - used[len(shapes) - 1], "MB"
+def untuned(name: str, engine: tempra.Engine, x: torch.Tensor) -> Figures:
+    engines = {"tuned": engine, "--fast": build(models.export(name), fast=True)}
+    if name in FORMS:
+        engines["open axes, no --shape"] = build(models.export(name, FORMS[name][0]))
+    for what, it in engines.items():
+        yield f"graph replay, {what}", time_replays(captured(it, x).replay) * 1e3, "us"
 
 
 def measure(name: str, folder: Path) -> Figures:
@@ -116,13 +113,12 @@ def measure(name: str, folder: Path) -> Figures:
     yield from memory(name, engine, x)
     yield from calling(engine, x)
     yield from overlapping(engine, x)
-    if name in OPEN:
-        yield from new_sizes(name)
+    yield from untuned(name, engine, x)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(OPEN), help="names from models.py")
+    parser.add_argument("models", nargs="*", default=list(FORMS), help="names from models.py")
     torch.cuda.synchronize()
     for name in parser.parse_args().models:
         with tempfile.TemporaryDirectory() as folder:

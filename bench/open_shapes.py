@@ -7,7 +7,6 @@ import argparse
 import os
 import statistics
 import time
-import warnings
 from pathlib import Path
 
 import models
@@ -18,28 +17,9 @@ import tempra
 
 # The open axes, and 200 shapes.
 FORMS = {
-    "resnet50": ([0, 2, 3], [(1 + i % 2, 3, 64 + i * 37 % 101, 64 + i * 53 % 103) for i in range(200)]),
-    "bert-base": ([0, 1], [(1 + i // 100, 1 + i * 37 % 100) for i in range(200)]),
+    "resnet50": ((0, 2, 3), [(1 + i % 2, 3, 64 + i * 37 % 101, 64 + i * 53 % 103) for i in range(200)]),
+    "bert-base": ((0, 1), [(1 + i // 100, 1 + i * 37 % 100) for i in range(200)]),
 }
-
-
-def export(name: str) -> Path:
-    path = models.cache_folder() / f"{name}-open.onnx"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            torch.onnx.export(
-                models.make_module(name),
-                (models.example_input(name),),
-                path.with_suffix(".part"),
-                input_names=["input"],
-                dynamic_axes={"input": FORMS[name][0]},
-                opset_version=17,
-                dynamo=False,
-            )
-        path.with_suffix(".part").replace(path)
-    return path
 
 
 def milliseconds(engine: tempra.Engine, x: np.ndarray) -> float:
@@ -57,7 +37,7 @@ def memory(device: str) -> str:
 
 
 def measure(name: str, device: str, precision: str) -> None:
-    engine = tempra.build(export(name), device, precision, fast=True)
+    engine = tempra.build(models.export(name, FORMS[name][0]), device, precision, fast=True)
     engine(models.example_input(name).numpy())
     print(f"{name} on {engine.device_name}: {memory(device)} after one call")
     extras = []
