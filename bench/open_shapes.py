@@ -16,7 +16,7 @@ import torch
 import tempra
 
 # The open axes, and 200 shapes.
-FORMS = {
+FORMS: dict[str, tuple[tuple[int, ...], list[tuple[int, ...]]]] = {
     "resnet50": ((0, 2, 3), [(1 + i % 2, 3, 64 + i * 37 % 101, 64 + i * 53 % 103) for i in range(200)]),
     "bert-base": ((0, 1), [(1 + i // 100, 1 + i * 37 % 100) for i in range(200)]),
 }

@@ -22,6 +22,12 @@ Layout::Layout(const Work& work, const Sizes& sizes, const std::vector<std::size
     for (const plan::Access* access : work.jobs[j].writes()) regions_[access->buffer].writers.push_back(j);
     if (scratch_bytes[j] > 0) regions_.push_back({buffers + j, 0, scratch_bytes[j], {j}, {}, true});
   }
+  std::vector<bool> follows(jobs_);  // the job before it
+  for (const Region& region : regions_) {
+    for (const int reader : region.readers) {
+      if (std::ranges::binary_search(region.writers, reader - 1)) follows[reader] = true;
+    }
+  }
   std::erase_if(regions_, [](const Region& region) { return region.writers.empty(); });
 
   std::vector<plan::Lifetime> lifetimes;
@@ -29,7 +35,11 @@ Layout::Layout(const Work& work, const Sizes& sizes, const std::vector<std::size
     // Reusing memory orders jobs that could have run side by side, so small buffers are held a little longer.
     constexpr std::size_t kSmall = 512 << 10;
     const int last = std::max(region.writers.back(), region.readers.empty() ? 0 : region.readers.back());
-    lifetimes.push_back({region.bytes, region.writers.front(), last + (region.bytes <= kSmall ? 12 : 0)});
+    const int held = std::min<int>(last + 12, std::ssize(follows) - 1);
+    const bool branches = std::find(follows.begin() + last + 1, follows.begin() + held + 1, false) !=
+                          follows.begin() + held + 1;
+    lifetimes.push_back(
+        {region.bytes, region.writers.front(), branches && region.bytes <= kSmall ? held : last});
   }
   const plan::Arena arena = plan::plan_arena(lifetimes);
   arena_bytes_ = arena.bytes;
