@@ -22,14 +22,41 @@ std::size_t number_at(std::string_view bytes, std::size_t at, std::size_t size, 
   return value;
 }
 
+// What the segments with this marker hold, if the file is a JPEG.
+std::vector<std::string_view> segments_of(std::string_view file, unsigned marker) {
+  constexpr unsigned kFirstRestart = 0xD0, kEnd = 0xD9, kFill = 0xFF;
+  std::vector<std::string_view> segments;
+  if (!file.starts_with('\xFF')) return segments;
+  for (std::size_t at = 0; (at = file.find('\xFF', at)) != std::string_view::npos && at + 4 <= file.size();) {
+    const std::size_t found = number_at(file, ++at, 1, true);
+    if (found == kEnd) break;
+    if (found == 0 || found == kFill || (found >= kFirstRestart && found < kEnd)) continue;
+    const std::size_t length = std::max<std::size_t>(number_at(file, at + 1, 2, true), 2);
+    if (found == marker) segments.push_back(file.substr(at + 3, length - 2));
+    at += 1 + length;
+  }
+  return segments;
+}
+
+// Before version 2.28, stb writes beyond its tables for a JPEG that has more than 256 codes in one.
+bool has_sound_huffman_tables(std::string_view file) {
+  constexpr std::size_t kHeader = 17, kMostCodes = 256;
+  for (std::string_view tables : segments_of(file, 0xC4)) {
+    while (!tables.empty()) {
+      std::size_t codes = 0;
+      for (std::size_t bits = 1; bits < kHeader; ++bits) codes += number_at(tables, bits, 1, true);
+      if (codes > kMostCodes || kHeader + codes > tables.size()) return false;
+      tables.remove_prefix(kHeader + codes);
+    }
+  }
+  return true;
+}
+
 // The TIFF structure in a JPEG's Exif segment, or nothing.
-std::string_view exif_of(std::string_view jpeg) {
+std::string_view exif_of(std::string_view file) {
   constexpr std::string_view kExif("Exif\0\0", 6);
-  if (!jpeg.starts_with("\xFF\xD8")) return {};
-  for (std::size_t at = 2; at + 4 < jpeg.size() && jpeg[at] == '\xFF';) {
-    const std::string_view segment = jpeg.substr(at + 4, number_at(jpeg, at + 2, 2, true));
-    if (jpeg[at + 1] == '\xE1' && segment.starts_with(kExif)) return segment.substr(kExif.size());
-    at += 2 + segment.size();
+  for (const std::string_view segment : segments_of(file, 0xE1)) {
+    if (segment.starts_with(kExif)) return segment.substr(kExif.size());
   }
   return {};
 }
@@ -72,6 +99,7 @@ Tensor read_image(const std::filesystem::path& path, int channels) {
   if (channels < 1 || channels > 4) fail("a picture has 1 to 4 channels, not {}", channels);
   const Bytes file = map_file(path);
   if (file.view.size() > INT_MAX) unsupported("{}: a picture's file may hold at most 2 GB", path.string());
+  if (!has_sound_huffman_tables(file.view)) fail("{}: the JPEG's code tables are damaged", path.string());
   int width = 0, height = 0;
   const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(
       stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(file.view.data()),

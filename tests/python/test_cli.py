@@ -124,6 +124,22 @@ def test_photograph_is_turned_upright(echo, tmp_path, orientation):
     assert_close(echo("float[h, w]", "p.JPG"), upright / 255, atol=0.01)
 
 
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"icc_profile": b"\xff\xc4" * 200}])
+def test_kinds_of_jpeg(echo, tmp_path, mode, options):
+    Image.fromarray(RGB).convert(mode).save(tmp_path / "p.jpg", subsampling=0, **options)
+    pixels = np.asarray(Image.open(tmp_path / "p.jpg").convert("RGB"))
+    assert_close(echo("float[h, w, 3]", "p.jpg"), pixels / 255, atol=0.02)
+
+
+def test_jpeg_with_too_many_codes_is_refused(cli, tmp_path):
+    table = b"\xff\xc4" + (2 + 17 + 16 * 255).to_bytes(2, "big") + b"\x13" + b"\xff" * (16 + 16 * 255)
+    (tmp_path / "p.jpg").write_bytes(b"\xff\xd8" + table)
+    assert (
+        "p.jpg: the JPEG's code tables are damaged" in cli("run", "net.onnx", "-i", "p.jpg", status=1).stderr
+    )
+
+
 def test_bench(cli, device):
     report = json.loads(cli("bench", "two.onnx", "--device", device, "--json").stdout)
     (result,) = report["results"]
