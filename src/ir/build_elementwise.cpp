@@ -69,7 +69,11 @@ Value apply(Opcode opcode, const std::vector<Operand>& operands) {
 
 Value cast(Value x, DType type) {
   if (x.dtype() == type) return x;
-  ensure(!is_coded(x.dtype()) && !is_coded(type), "a coded type is cast without being decoded");
+  // Operators that take such a type decode it first.
+  for (const DType end : {x.dtype(), type}) {
+    if (is_coded(end))
+      fail("the operator does not compute in {}. Cast its tensors to float32.", name_of(end));
+  }
   if (x.producer() != nullptr && x.producer()->is<Broadcast>())
     return broadcast_to(cast(x.operand(0), type), x.shape());
   return convert(x, Opcode::Cast, type);
