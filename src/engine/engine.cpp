@@ -23,7 +23,7 @@ const std::vector<std::vector<Shape>>& Engine::tuned_shapes() const {
 }
 const std::vector<ShapeRanges>& Engine::ranges() const { return state_->settings.ranges; }
 Device Engine::device() const { return state_->backend->device(); }
-const std::string& Engine::device_name() const { return state_->settings.device_name; }
+const std::string& Engine::device_name() const { return state_->device_name; }
 Precision Engine::precision() const { return state_->settings.precision; }
 const std::vector<std::string>& Engine::notes() const { return state_->notes; }
 

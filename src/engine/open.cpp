@@ -83,9 +83,15 @@ std::shared_ptr<Engine::State> start(File file, Device device, std::vector<std::
   state->variants = reporter.during("planning", [&] {
     return std::make_unique<Variants>(onnx::parse_model(file.model), saved, *state->backend);
   });
-  state->settings.device = device.kind;
-  state->settings.device_name = state->backend->description();
-  state->settings.release = version();
+  state->device_name = state->backend->description();
+  if (options.device == "auto" && saved.device == Device::Kind::Cuda && device.is_cpu()) {
+    // It may only be passing through a machine without a GPU, so it stays a GPU engine when saved or pickled.
+    for (const auto& entry : file.cache) state->cache->keep(entry.first);
+  } else {
+    state->settings.device = device.kind;
+    state->settings.device_name = state->device_name;
+    state->settings.release = version();
+  }
 
   if (device.is_cpu() && saved.precision != Precision::FP32) {
     state->notes.push_back(fmt::format("the CPU computes in fp32, not {}", name_of(saved.precision)));

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <thread>
 
+#include "engine/file.h"
 #include "engine/scratch_folder.h"
 
 namespace tempra {
@@ -76,6 +77,22 @@ TEST_F(Api, RefusesAnEngineOfALaterVersion) {
   const std::uint64_t checksum = XXH3_64bits(bytes.data(), bytes.size() - sizeof checksum);
   std::memcpy(&bytes[bytes.size() - sizeof checksum], &checksum, sizeof checksum);
   EXPECT_THROW(load(bytes), UnsupportedError);
+}
+
+TEST_F(Api, AGpuEngineKeepsItsKernelsOnAMachineWithoutAGpu) {
+  if (!upscaler().device().is_cpu()) GTEST_SKIP() << "needs a machine without a GPU";
+  const ScratchFolder scratch;
+  engine::File file = engine::parse_file(map_file("tests/data/version1.engine"));
+  file.settings.device = Device::Kind::Cuda;
+  file.cache["kernel"] = "code";
+  write_file(scratch.path / "gpu.engine", [&](const Sink& sink) { encode_file(file, sink); });
+
+  for (const std::string device : {"auto", "cpu"}) {
+    load(scratch.path / "gpu.engine", {.device = device}).save(scratch.path / "again.engine");
+    const engine::File again = engine::parse_file(map_file(scratch.path / "again.engine"));
+    EXPECT_EQ(again.settings.device == Device::Kind::Cuda, device == "auto");
+    EXPECT_EQ(again.cache.contains("kernel"), device == "auto");
+  }
 }
 
 TEST_F(Api, KnowsOutputShapesAhead) {
