@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 PICTURE ?= examples/upscale/astronaut.png
+FUZZ_SECONDS ?= 1200
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 
@@ -10,7 +11,7 @@ PACKAGES = g++ cmake ninja-build ca-certificates libfmt-dev libhwy-dev libprotoz
 TEST_PACKAGES = libgtest-dev python3-dev python3-venv
 SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
-.PHONY: build demo test test-build lint format clean
+.PHONY: build demo test test-build test-sanitize test-threads test-aarch64 fuzz lint format clean
 
 build:
 	@scripts/install-packages $(PACKAGES)
@@ -28,6 +29,23 @@ test-build: .venv/ready
 	@scripts/install-packages $(PACKAGES) $(TEST_PACKAGES)
 	cmake --preset test
 	cmake --build --preset test
+
+test-aarch64: TEST_PACKAGES += g++-aarch64-linux-gnu qemu-user
+test-sanitize test-threads test-aarch64: test-%:
+	@scripts/install-packages $(PACKAGES) $(TEST_PACKAGES)
+	cmake --preset $*
+	cmake --build build/$*
+	ctest --test-dir build/$* --output-on-failure
+
+FUZZERS = onnx engine tensor options
+fuzz: test-build
+	@scripts/install-packages clang libclang-rt-dev
+	cmake --preset fuzz
+	cmake --build build/fuzz --target $(FUZZERS:%=%_fuzzer)
+	PYTHONPATH=build/release/python .venv/bin/python tests/fuzz/seeds.py build/fuzz/corpus
+	cd build/fuzz && for name in $(FUZZERS); do \
+	  tests/fuzz/$${name}_fuzzer corpus/$$name -fork=1 -timeout=10 -max_len=4096 -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
 
 lint: test-build
 	$(CLANG_FORMAT) --dry-run --Werror $(SOURCES)

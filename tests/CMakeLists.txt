@@ -37,3 +37,5 @@ if(TEMPRA_NVTX_INCLUDE_DIR)
   add_library(nvtx_listener MODULE plugins/nvtx_listener.cpp)
   target_include_directories(nvtx_listener SYSTEM PRIVATE ${TEMPRA_NVTX_INCLUDE_DIR})
 endif()
+
+add_subdirectory(fuzz)

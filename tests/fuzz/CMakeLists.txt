@@ -1,0 +1,22 @@
+# One libFuzzer program, NAME_fuzzer, for each reader. Other builds only know how to compile them, for clang-tidy.
+option(TEMPRA_FUZZ "Build the fuzzers, which takes Clang and -fsanitize=fuzzer-no-link" OFF)
+
+function(tempra_fuzzer name)
+  if(TEMPRA_FUZZ)
+    add_executable(${name}_fuzzer ${name}.cpp support.cpp ${ARGN})
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT EXCLUDE_FROM_ALL ${name}.cpp support.cpp ${ARGN})
+  endif()
+  target_include_directories(${name}_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_fuzzer PRIVATE tempra_engine)
+endfunction()
+
+tempra_fuzzer(onnx mutate.cpp)
+tempra_fuzzer(engine)
+tempra_fuzzer(tensor)
+tempra_fuzzer(options)
+if(TEMPRA_FUZZ)
+  set(cli ${PROJECT_SOURCE_DIR}/src/cli)
+  target_sources(options_fuzzer PRIVATE ${cli}/arguments.cpp ${cli}/terminal.cpp ${cli}/exec/flags.cpp)
+endif()
