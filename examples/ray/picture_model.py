@@ -32,7 +32,8 @@ def decode(file: bytes, size: Size) -> NDArray[np.float32]:
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to 255
         picture = Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
     picture = picture.convert("L" if channels == 1 else "RGB").resize((width, height))
-    return np.asarray(picture, np.float32).reshape(height, width, channels).transpose(2, 0, 1) / 255
+    pixels = np.asarray(picture, np.float32).reshape(height, width, channels)
+    return pixels.transpose(2, 0, 1) / np.float32(255)
 
 
 def count_gpus() -> int:
