@@ -23,7 +23,7 @@ demo: build
 
 test: test-build
 	ctest --preset test
-	PYTHONPATH=build/release/python .venv/bin/python -m pytest
+	PYTHONPATH="$(CURDIR)/build/release/python" .venv/bin/python -m pytest
 
 test-build: .venv/ready
 	@scripts/install-packages $(PACKAGES) $(TEST_PACKAGES)
@@ -42,7 +42,7 @@ fuzz: test-build
 	@scripts/install-packages clang libclang-rt-dev
 	cmake --preset fuzz
 	cmake --build build/fuzz --target $(FUZZERS:%=%_fuzzer)
-	PYTHONPATH=build/release/python .venv/bin/python tests/fuzz/seeds.py build/fuzz/corpus
+	PYTHONPATH="$(CURDIR)/build/release/python" .venv/bin/python tests/fuzz/seeds.py build/fuzz/corpus
 	cd build/fuzz && for name in $(FUZZERS); do \
 	  tests/fuzz/$${name}_fuzzer corpus/$$name -fork=1 -timeout=10 -max_len=4096 -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
