@@ -50,6 +50,12 @@ def measure(tool: str, source: Path, target: Path) -> tuple[float, float]:
     return float(seconds), float(kibibytes) * 1024
 
 
+def best_of(rounds: int, tool: str, source: Path, target: Path) -> tuple[float, float]:
+    """A run of over ten seconds is not repeated."""
+    first = measure(tool, source, target)
+    return min([first, *(measure(tool, source, target) for _ in range(rounds - 1 if first[0] < 10 else 0))])
+
+
 def nodes(graph: Any) -> Iterator[Any]:
     for node in graph.node:
         yield node
@@ -104,7 +110,7 @@ def compare(source: Path, folder: Path, tools: list[str], rounds: int) -> None:
     expected = run_on_noise(source)
     for tool in tools:
         target = folder / f"{tool}.onnx"
-        seconds, peak = min(measure(tool, source, target) for _ in range(rounds))
+        seconds, peak = best_of(rounds, tool, source, target)
         try:
             verdict = f"differs by {difference(expected, run_on_noise(target)):.0e}"
         except Exception as error:  # ONNX Runtime's errors have no other common base
@@ -135,9 +141,9 @@ def chain(blocks: int) -> Any:
 
 
 def scaling(folder: Path) -> None:
-    for count in (1_000, 10_000, 100_000):
+    for count in (1_000, 10_000, 25_000, 50_000, 100_000):
         onnx.save(chain(count // 10), folder / "chain.onnx")
-        seconds, _ = measure("tempra", folder / "chain.onnx", folder / "out.onnx")
+        seconds, _ = best_of(3, "tempra", folder / "chain.onnx", folder / "out.onnx")
         print(f"{count:7} nodes become {node_count(folder / 'out.onnx'):6} in {seconds:.3f} s")
 
 

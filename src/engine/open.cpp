@@ -161,9 +161,9 @@ bool is_engine_file(const std::filesystem::path& path) {
   return begins_as_engine(path) || path.extension() == ".engine";
 }
 
-onnx::Model read_onnx(const std::filesystem::path& path) {
+onnx::Model read_onnx(const std::filesystem::path& path, onnx::Weights weights) {
   if (begins_as_engine(path)) fail("{}: {}", path.string(), kNotAModel);
-  return onnx::read_model(path);
+  return onnx::read_model(path, weights);
 }
 
 onnx::Model read_onnx(std::span<const std::byte> bytes) {

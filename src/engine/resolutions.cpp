@@ -67,7 +67,7 @@ class Pictures {
 
 ResolutionsReport write_resolutions(const std::filesystem::path& model, const std::vector<ImageSize>& sizes,
                                     const std::filesystem::path& folder, bool dynamic) {
-  simplifier::Resizer resizer(engine::read_onnx(model));
+  simplifier::Resizer resizer(engine::read_onnx(model, onnx::Weights::InPlace));
   const Pictures pictures = engine::naming(model.string(), [&] { return Pictures(resizer.inputs()); });
   std::vector<simplifier::Declarations> forms;
   for (const ImageSize& size : sizes) {

@@ -75,7 +75,8 @@ SimplifyReport simplify_to(onnx::Model model, const std::string& name, const std
 
 SimplifyReport simplify(const std::filesystem::path& model, const std::filesystem::path& output,
                         const SimplifyOptions& options) {
-  return simplify_to(engine::read_onnx(model), model.string(), output, options);
+  const auto weights = options.check > 0 ? onnx::Weights::Aligned : onnx::Weights::InPlace;
+  return simplify_to(engine::read_onnx(model, weights), model.string(), output, options);
 }
 
 SimplifyReport simplify(std::span<const std::byte> model, const std::filesystem::path& output,

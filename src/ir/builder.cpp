@@ -121,7 +121,7 @@ bool Builder::is_constant(Value value) const { return slots_[value.id()].constan
 
 std::optional<Tensor> Builder::constant_value(Value value) const {
   if (!is_constant(value)) return std::nullopt;
-  if (const auto* constant = value.producer()->as<Constant>()) return constant->value;
+  if (const auto* constant = value.producer()->as<Constant>()) return aligned(constant->value);
   return evaluate(extract({{}, {value.id()}, {}}, {}), {})[0];
 }
 

@@ -1,5 +1,6 @@
 #include "ir/reference.h"
 
+#include <cstring>
 #include <numeric>
 
 #include "core/interrupt.h"
@@ -66,7 +67,7 @@ struct Evaluator {
     return outputs;
   }
 
-  Tensors operator()(const Constant& op) const { return {op.value}; }
+  Tensors operator()(const Constant& op) const { return {aligned(op.value)}; }
   Tensors operator()(const DimValue& op) const {
     return {Tensor::from(tempra::evaluate(op.values, sizes), shape())};
   }
@@ -169,6 +170,13 @@ Tensors evaluate(const Graph& graph, const Tensors& inputs, Sizes sizes) {
   Tensors outputs;
   for (const ValueId output : graph.outputs) outputs.push_back(values[output]);
   return outputs;
+}
+
+Tensor aligned(const Tensor& tensor) {
+  if (reinterpret_cast<std::uintptr_t>(tensor.data()) % size_of(tensor.dtype()) == 0) return tensor;
+  Tensor copy(tensor.dtype(), tensor.shape());
+  std::memcpy(copy.data(), tensor.data(), tensor.byte_size());
+  return copy;
 }
 
 }  // namespace tempra::ir

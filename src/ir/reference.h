@@ -15,4 +15,7 @@ std::vector<Tensor> evaluate(const Op& op, const std::vector<Tensor>& inputs,
 /// Evaluates a graph. Input lengths that are bare symbols take their values from `inputs`.
 std::vector<Tensor> evaluate(const Graph& graph, const std::vector<Tensor>& inputs, Sizes sizes = {});
 
+/// The tensor, or a copy if its elements are not aligned, as constants are not while a file is simplified.
+Tensor aligned(const Tensor& tensor);
+
 }  // namespace tempra::ir

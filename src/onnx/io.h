@@ -7,8 +7,11 @@
 
 namespace tempra::onnx {
 
+/// A file's tensors lie at any offset. Only the simplifier and the writer can take them so, and need no copy.
+enum class Weights : std::uint8_t { Aligned, InPlace };
+
 /// Reads a model and its external data. Errors name the file.
-Model read_model(const std::filesystem::path& path);
+Model read_model(const std::filesystem::path& path, Weights weights = Weights::Aligned);
 /// Parses a model that has no external data. Its tensors may share `bytes`.
 Model parse_model(const Bytes& bytes);
 /// Parses a TensorProto, as in the ONNX test cases' .pb files.

@@ -261,10 +261,10 @@ class Parser {
   int depth_ = 0;
 };
 
-Model parse(const Bytes& bytes, const std::optional<std::filesystem::path>& path) {
+Model parse(const Bytes& bytes, TensorReader tensors) {
   Model model;
   try {
-    model = Parser(TensorReader(bytes, path)).read_model(bytes.view);
+    model = Parser(std::move(tensors)).read_model(bytes.view);
   } catch (const Malformed& error) {
     fail("this is not an ONNX model: {}", error.what());
   }
@@ -272,9 +272,9 @@ Model parse(const Bytes& bytes, const std::optional<std::filesystem::path>& path
   return model;
 }
 
-Model parse_or_explain(const Bytes& bytes, const std::optional<std::filesystem::path>& path) {
+Model parse_or_explain(const Bytes& bytes, TensorReader tensors) {
   try {
-    return parse(bytes, path);
+    return parse(bytes, std::move(tensors));
   } catch (const Error&) {
     if (const auto format = other_format(bytes.view)) fail("this is not an ONNX model: it is {}", *format);
     throw;
@@ -283,16 +283,16 @@ Model parse_or_explain(const Bytes& bytes, const std::optional<std::filesystem::
 
 }  // namespace
 
-Model read_model(const std::filesystem::path& path) {
+Model read_model(const std::filesystem::path& path, Weights weights) {
   const Bytes bytes = map_file(path);
   try {
-    return parse_or_explain(bytes, path);
+    return parse_or_explain(bytes, TensorReader(bytes, path, weights));
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
 }
 
-Model parse_model(const Bytes& bytes) { return parse_or_explain(bytes, std::nullopt); }
+Model parse_model(const Bytes& bytes) { return parse_or_explain(bytes, TensorReader(bytes)); }
 
 Initializer parse_tensor(const Bytes& bytes) {
   try {

@@ -28,7 +28,7 @@ struct TensorReader::Stored {
 
 namespace {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
+constexpr std::size_t kHugePage = std::size_t{2} << 20, kLarge = kHugePage / 8;
 constexpr std::size_t kMostDensified = std::size_t{1} << 31;
 
 std::size_t elements_in_byte(DType type) {
@@ -108,7 +108,7 @@ std::vector<std::int64_t> sparse_positions(const Tensor& indices, std::int64_t c
 /// Page faults cost more than copying does, so tensors of middling size share slabs of huge pages.
 Tensor TensorReader::allocate(DType type, const Shape& shape) {
   const std::size_t size = stored_size(type, shape);
-  if (size < kHugePage / 8) return {type, shape};
+  if (size < kLarge) return {type, shape};
   if (size > room_.size()) {
     const Tensor slab(DType::U8, {static_cast<std::int64_t>(std::max(size, 16 * kHugePage) + kHugePage)});
     room_ = slab.values<std::uint8_t>().subspan(-reinterpret_cast<std::uintptr_t>(slab.data()) % kHugePage);
@@ -140,7 +140,8 @@ Tensor TensorReader::from_bytes(const Bytes& bytes, DType type, const Shape& sha
   }
   if (elements_in_byte(type) > 1 || type == DType::Bool) return unpack(bytes.view, type, shape);
   const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.view.data()) % size_of(type) == 0;
-  if (!aligned || bytes.view.empty() || !bytes.owner) return copy_out(bytes, type, shape);
+  const bool may_stay = weights_ == Weights::InPlace && is_float(type) && bytes.view.size() >= kLarge;
+  if (!(aligned || may_stay) || bytes.view.empty() || !bytes.owner) return copy_out(bytes, type, shape);
   return {type, shape, const_cast<char*>(bytes.view.data()), {}, bytes.owner};
 }
 

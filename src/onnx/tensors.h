@@ -4,8 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "core/files.h"
-#include "onnx/graph.h"
+#include "onnx/io.h"
 
 namespace tempra::onnx {
 
@@ -13,8 +12,9 @@ namespace tempra::onnx {
 class TensorReader {
  public:
   /// Messages lie within `bytes`. Without the model's `path`, external data is refused.
-  explicit TensorReader(Bytes bytes, std::optional<std::filesystem::path> path = {})
-      : bytes_(std::move(bytes)), path_(std::move(path)) {}
+  explicit TensorReader(Bytes bytes, std::optional<std::filesystem::path> path = {},
+                        Weights weights = Weights::Aligned)
+      : bytes_(std::move(bytes)), path_(std::move(path)), weights_(weights) {}
 
   Initializer read(std::string_view message);
   /// A SparseTensorProto, made dense.
@@ -31,6 +31,7 @@ class TensorReader {
 
   Bytes bytes_;
   std::optional<std::filesystem::path> path_;
+  Weights weights_;
   std::map<std::string, Bytes> files_;
   std::size_t densified_ = 0;
   std::shared_ptr<const void> slab_;

@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "ir/build_ops.h"
+#include "ir/reference.h"
 #include "simplify/rules.h"
 
 namespace tempra::simplifier {
@@ -66,7 +67,7 @@ std::optional<Numbers> per_channel(const Tensor* tensor, const Layer& layer, int
   if (tensor->size() == 1) return Numbers(layer.channels, to_doubles(*tensor)[0]);
   const bool fits = tensor->size() == layer.channels && std::ssize(shape) >= from_end &&
                     shape[shape.size() - from_end] == layer.channels;
-  return fits ? std::optional(to_doubles(*tensor)) : std::nullopt;
+  return fits ? std::optional(to_doubles(ir::aligned(*tensor))) : std::nullopt;
 }
 
 std::optional<Affine> normalization(const Rewriter& graph, const Node& norm, const Layer& layer) {
@@ -97,7 +98,7 @@ std::optional<Affine> arithmetic(const Rewriter& graph, const Node& node, int si
 /// leaves the type's range.
 std::optional<Tensor> scaled_rows(const Tensor& source, DType type, std::int64_t inner,
                                   const std::function<double(std::int64_t)>& factor) {
-  const std::vector<double> from = to_doubles(source);
+  const std::vector<double> from = to_doubles(ir::aligned(source));
   const Tensor result(type, source.shape());
   bool finite = true;
   dispatch(type, [&]<class T>(T) {

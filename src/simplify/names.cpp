@@ -92,7 +92,7 @@ void make_names_unique(onnx::Graph& graph) {
 }
 
 void remove_dead(onnx::Graph& graph) {
-  Names live;
+  Names live(2 * graph.nodes.size() + graph.initializers.size());
   remove_dead(graph, live);
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/dtype.h"
+#include "ir/reference.h"
 #include "simplify/names.h"
 #include "simplify/rules.h"
 
@@ -13,6 +14,7 @@ namespace tempra::simplifier {
 Sweep::Sweep(const onnx::Model& source, bool refuse_invalid) : model(source), strict(refuse_invalid) {
   if (const auto standard = model.opsets.find(""); standard != model.opsets.end()) opset = standard->second;
   std::size_t weights = 0;
+  facts.reserve(2 * model.graph.nodes.size() + model.graph.initializers.size());
   for_each_graph(model.graph, [&](const onnx::Graph& graph) {
     for_each_definition(graph, [&](const std::string& name) { facts.try_emplace(name); });
     for (const onnx::Initializer& initializer : graph.initializers) weights += initializer.value.byte_size();
@@ -70,7 +72,7 @@ std::optional<double> Rewriter::uniform(const std::string& name) const {
   const std::size_t width = size_of(tensor.dtype());
   const auto* bytes = static_cast<const char*>(tensor.data());
   if (std::memcmp(bytes, bytes + width, tensor.byte_size() - width) != 0) return std::nullopt;
-  return to_doubles(Tensor(tensor.dtype(), {}, tensor.data()))[0];
+  return to_doubles(ir::aligned(Tensor(tensor.dtype(), {}, tensor.data())))[0];
 }
 
 const Node* Rewriter::producer(const std::string& name) const {

@@ -20,7 +20,7 @@ struct Fact {
   ir::Value value;
   /// Sequences and optionals are lowered too, though they have no `value`.
   bool lowered = false;
-  /// The elements of an initializer.
+  /// The elements of an initializer. Large floats need ir::aligned before they are read.
   std::optional<Tensor> constant;
   /// The graph that defines it, by Rewriter::id_, and the node there that makes it.
   int graph = -1;

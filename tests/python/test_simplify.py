@@ -362,6 +362,20 @@ def test_sparse_tensors_become_dense(indices):
     ]
 
 
+@pytest.mark.parametrize("offset", range(4))
+def test_large_weights_at_any_offset_in_the_file(tmp_path, offset):
+    body = (
+        "t = Transpose(w) a = MatMul(x, t) b = MatMul(a, v) c = Mul(b, k) d = MatMul(c, u) y = Mul(d, ones)"
+    )
+    weights = dict.fromkeys("wvu", (256, 256)) | {"k": (256,), "ones": np.ones((256, 256), "f")}
+    model = parse(f"(float[256,256] x) => (float[256,256] y) {{ {body} }}", **weights)
+    model.producer_name = "x" * offset
+    onnx.save(model, tmp_path / "m.onnx")
+    result = tempra.simplify(tmp_path / "m.onnx")
+    assert operators(result) == {"MatMul": 3}
+    assert_same_results(model, result, random_inputs(model))
+
+
 def test_external_data_is_read_from_the_models_folder_only(tmp_path):
     model = parse("(float[300] x) => (float[300] y) { y = Mul(x, k) }", k=(300,))
     weights = numpy_helper.to_array(model.graph.initializer[0]).copy()
