@@ -178,6 +178,39 @@ def test_torch_compile_follows_shapes_and_weights(device):
         compiled(x).sum().backward()
 
 
+def test_transformer_layers_export_under_their_names(tmp_path):
+    """Their forward() has defaults, and without gradients they call fused operators."""
+    module, x = nn.TransformerEncoderLayer(16, 2, 24, batch_first=True).eval(), torch.randn(2, 5, 16)
+    graph = onnx.load(tempra.torch.export(module, x, tmp_path / "m.onnx")).graph
+    assert "/linear1/MatMul" in [node.name for node in graph.node]
+    assert "linear1.bias" in [weight.name for weight in graph.initializer]
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
+@pytest.mark.parametrize(
+    ("options", "masks"),
+    [
+        ({}, {"src_key_padding_mask": torch.arange(5) >= torch.tensor([[5], [3]])}),
+        ({"norm_first": True, "activation": "gelu"}, {"src_mask": torch.ones(5, 5).triu(1).bool()}),
+    ],
+)
+def test_torch_compile_takes_fused_transformer_layers(options, masks):
+    module = nn.TransformerEncoderLayer(16, 2, 24, batch_first=True, **options).eval()
+    x = torch.randn(2, 5, 16)
+    with torch.no_grad():
+        for weight in module.parameters():
+            weight.normal_(std=0.3)
+        actual = torch.compile(module, backend="tempra")(x, **masks)
+    torch.testing.assert_close(actual, module(x, **masks), rtol=1e-4, atol=1e-5)
+
+
+def test_compile_turns_to_the_newer_exporter():
+    pytest.importorskip("onnxscript")
+    module, x = nn.Sequential(nn.RMSNorm(8), nn.Linear(8, 3)).eval(), torch.randn(2, 8)
+    with torch.no_grad():
+        assert_close(torch.compile(module, backend="tempra")(x), module, x)
+
+
 def test_torch_compile_refuses_training():
     with pytest.raises(tempra.Error, match="eval"):
         torch.compile(network().train(), backend="tempra")(torch.rand(2, 3, 8, 8))

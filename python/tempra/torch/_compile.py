@@ -10,7 +10,19 @@ from torch.utils import _pytree as pytree
 
 from tempra._core import Error
 from tempra._engine import Engine, build
-from tempra.torch._trace import DEFAULT_OPSET, DynamicAxes, Example, numbered, run, tensors_in, trace, unwrap
+from tempra.torch._trace import (
+    DEFAULT_OPSET,
+    DYNAMO_OPSET,
+    DynamicAxes,
+    Example,
+    ExportError,
+    numbered,
+    run,
+    tensors_in,
+    trace,
+    unwrap,
+)
+from tempra.torch._unfuse import unfuse
 
 _MOST_ENGINES = 16
 
@@ -55,7 +67,7 @@ def compile(
     precision: str = "fp32",
     *,
     dynamic_axes: DynamicAxes | None = None,
-    opset: int = DEFAULT_OPSET,
+    opset: int | None = None,
     **options: Any,
 ) -> CompiledModule:
     """Builds an engine with the module's present weights, on its device and for the example's shapes.
@@ -63,6 +75,7 @@ def compile(
     Args:
         precision: "fp32", "tf32", "fp16" or "bf16". Inputs and outputs keep their types.
         dynamic_axes: the axes that stay open, as in {"input": {0: "batch"}}. The next input is "input_1".
+        opset: by default 17, and 21 with PyTorch's newer exporter if the older one fails.
         options: passed on to `tempra.build`.
     """
     module, arguments = unwrap(module, example)
@@ -74,7 +87,12 @@ def compile(
     options.setdefault("shapes", shapes)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "module.onnx")
-        trace(module, arguments, path, names, dynamic_axes, opset)
+        try:
+            trace(module, arguments, path, names, dynamic_axes, opset or DEFAULT_OPSET)
+        except ExportError:
+            if opset is not None:
+                raise
+            trace(module, arguments, path, names, dynamic_axes, DYNAMO_OPSET)
         return CompiledModule(build(path, precision=precision, **options), names[0], result)
 
 
@@ -144,9 +162,10 @@ class _NoGradient(torch.autograd.Function):
 
 
 def backend(
-    graph: torch.nn.Module, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:
     """The back end behind torch.compile(module, backend="tempra"). `options` are those of `compile`."""
+    unfuse(graph)
     # Each entry holds on to its weights, so that no other tensor can take their identities.
     engines: dict[Any, tuple[CompiledModule, list[Any]]] = {}
 

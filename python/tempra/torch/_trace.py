@@ -14,9 +14,14 @@ from tempra._core import Error
 DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int]]
 Example: TypeAlias = torch.Tensor | Sequence[Any]
 
-DEFAULT_OPSET = 17
 _FIRST_OPSET = 10
-_LAST_TORCHSCRIPT_OPSET = 20
+DEFAULT_OPSET = 17
+# From this on, the exporter is the newer one, which is slower but knows more operators.
+DYNAMO_OPSET = 21
+
+
+class ExportError(Error):
+    """PyTorch's exporter gave up."""
 
 
 def tensors_in(values: Any) -> list[torch.Tensor]:
@@ -49,11 +54,15 @@ def unwrap(module: torch.nn.Module, example: Example) -> tuple[torch.nn.Module, 
 def evaluating(module: torch.nn.Module) -> Iterator[None]:
     """Inference mode, after which each submodule has the mode that it had."""
     modes = [(part, part.training) for part in module.modules()]
-    module.eval()
+    # Without gradients, attention layers take a fused path that no exporter knows.
+    fused = torch.backends.mha.get_fastpath_enabled()
     try:
+        torch.backends.mha.set_fastpath_enabled(False)
+        module.eval()
         with torch.no_grad():
             yield
     finally:
+        torch.backends.mha.set_fastpath_enabled(fused)
         for part, training in modes:
             part.training = training
 
@@ -83,6 +92,20 @@ def run(module: torch.nn.Module, arguments: tuple[Any, ...]) -> Any:
         return module(*pytree.tree_map(torch.clone, arguments))
 
 
+class _Positional(torch.nn.Module):
+    """Hides a module's signature, whose defaults TorchScript would pass by position, and as tensors."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        # As the owner of the module's parts, it keeps their names in the file.
+        self._modules, self._parameters, self._buffers = module._modules, module._parameters, module._buffers
+        self._call = module.__call__
+        self.training = False
+
+    def forward(self, *arguments: Any) -> Any:
+        return self._call(*arguments)
+
+
 def trace(
     module: torch.nn.Module,
     arguments: tuple[Any, ...],
@@ -96,21 +119,26 @@ def trace(
         raise Error(f"opset must be {_FIRST_OPSET} or later, not {opset}")
     if unknown := set(dynamic_axes or ()) - {*names[0], *names[1]}:
         raise Error(f"dynamic_axes names {sorted(unknown)}, but there are only {[*names[0], *names[1]]}")
+    dynamo = opset >= DYNAMO_OPSET
     with evaluating(module), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         try:
             torch.onnx.export(
-                module,
+                module if dynamo or isinstance(module, torch.jit.ScriptModule) else _Positional(module),
                 pytree.tree_map(torch.clone, arguments),
                 str(path),
                 input_names=list(names[0]),
                 output_names=list(names[1]),
                 dynamic_axes={name: _copy(axes) for name, axes in (dynamic_axes or {}).items()} or None,
                 opset_version=opset,
-                dynamo=opset > _LAST_TORCHSCRIPT_OPSET,
+                dynamo=dynamo,
+                verbose=False,
             )
-        except (RuntimeError, ValueError) as error:
-            raise Error(f"PyTorch cannot export the module at opset {opset}: {error}") from error
+        except (RuntimeError, ValueError, AssertionError, ImportError) as error:
+            advice = "" if dynamo else f"\nFrom opset={DYNAMO_OPSET} on, its newer exporter is used."
+            raise ExportError(
+                f"PyTorch cannot export the module at opset {opset}: {error}{advice}"
+            ) from error
 
 
 def _copy(axes: Mapping[int, str] | Sequence[int]) -> Any:
