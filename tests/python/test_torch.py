@@ -211,6 +211,12 @@ def test_compile_turns_to_the_newer_exporter():
         assert_close(torch.compile(module, backend="tempra")(x), module, x)
 
 
+def test_an_opset_that_pytorch_cannot_write_is_an_error(tmp_path):
+    pytest.importorskip("onnxscript")
+    with pytest.raises(tempra.Error, match="opset 99"):
+        tempra.torch.export(nn.ReLU(), torch.rand(4), tmp_path / "m.onnx", opset=99)
+
+
 def test_torch_compile_refuses_training():
     with pytest.raises(tempra.Error, match="eval"):
         torch.compile(network().train(), backend="tempra")(torch.rand(2, 3, 8, 8))

@@ -45,6 +45,12 @@ class _Exporter:
             trace(
                 self.module, arguments, raw, (self.input_names, self.output_names), dynamic_axes, self.opset
             )
+            # The newer exporter only warns if it cannot convert to the opset.
+            opsets = {
+                entry.domain: entry.version for entry in onnx.load(raw, load_external_data=False).opset_import
+            }
+            if opsets.get("", self.opset) != self.opset:
+                raise Error(f"PyTorch wrote opset {opsets['']}, since it cannot export opset {self.opset}")
             simplify_file(raw, path)
         try:
             onnx.checker.check_model(path, full_check=True)
