@@ -51,8 +51,8 @@ def classifier(name: str) -> Callable[[], nn.Module]:
 
         model = torchvision.models.get_model(name, weights=None)
         # torchvision starts ViT's head at zero and ConvNeXt's blocks near it, which would hide any error.
-        head = [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1]
-        nn.init.normal_(head.weight, std=head.in_features**-0.5)
+        for head in [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1:]:
+            nn.init.normal_(head.weight, std=head.in_features**-0.5)
         for parameter_name, parameter in model.named_parameters():
             if parameter_name.endswith("layer_scale"):
                 nn.init.uniform_(parameter, 0.1, 0.5)
@@ -70,6 +70,51 @@ class Bert(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.bert(tokens).last_hidden_state
+
+
+class Gpt2(nn.Module):
+    """Four layers with a causal mask and GELU by tanh."""
+
+    def __init__(self) -> None:
+        from transformers import GPT2Config, GPT2Model
+
+        super().__init__()
+        self.gpt2 = GPT2Model(GPT2Config(n_layer=4, n_embd=512, n_head=8, use_cache=False))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.gpt2(tokens, attention_mask=torch.ones_like(tokens)).last_hidden_state
+
+
+def style_transfer() -> nn.Module:
+    """Reflected borders, instance normalisation, wide windows and nearest Resize."""
+
+    def layer(inputs: int, outputs: int, taps: int = 3, stride: int = 1) -> nn.Module:
+        conv = nn.Conv2d(inputs, outputs, taps, stride, taps // 2, padding_mode="reflect")
+        return nn.Sequential(conv, nn.InstanceNorm2d(outputs, affine=True), nn.ReLU())
+
+    return nn.Sequential(
+        *(layer(3, 32, 9), layer(32, 64, 3, 2), layer(64, 128, 3, 2), layer(128, 128), layer(128, 128)),
+        *(nn.Upsample(scale_factor=2), layer(128, 64), nn.Upsample(scale_factor=2), layer(64, 32)),
+        nn.Conv2d(32, 3, 9, padding=4, padding_mode="reflect"),
+    )
+
+
+def dcgan() -> nn.Module:
+    """Transposed convolutions that overlap."""
+    stages = [
+        nn.Sequential(nn.ConvTranspose2d(a, b, 4, 2, 1), nn.BatchNorm2d(b), nn.ReLU())
+        for a, b in itertools.pairwise((256, 128, 64, 32))
+    ]
+    return nn.Sequential(*stages, nn.ConvTranspose2d(32, 3, 4, 2, 1), nn.Tanh())
+
+
+def voxels() -> nn.Module:
+    """Three-dimensional convolutions, pools and group normalisation."""
+    stages = [
+        nn.Sequential(nn.Conv3d(a, b, 3, padding=1), nn.GroupNorm(4, b), nn.LeakyReLU(), nn.AvgPool3d(2))
+        for a, b in itertools.pairwise((1, 16, 32, 64))
+    ]
+    return nn.Sequential(*stages)
 
 
 class DeepLab(nn.Module):
@@ -198,6 +243,14 @@ OTHERS = {
     "wavenet": Spec(WaveNet, (1, 1, 16001)),
     "lstm": Spec(Tagger, (1, 101, 80)),
     "detector": Spec(Detector, (1, 3, 359, 481), reads_sizes=True),
+    "swin-tiny": Spec(classifier("swin_t"), (1, 3, 224, 224)),
+    "mobilenet-v3-small": Spec(classifier("mobilenet_v3_small"), (1, 3, 224, 224)),
+    "regnet-y-400mf": Spec(classifier("regnet_y_400mf"), (1, 3, 224, 224)),
+    "squeezenet": Spec(classifier("squeezenet1_1"), (1, 3, 227, 227)),
+    "gpt2": Spec(Gpt2, (1, 77), vocabulary=50257),
+    "style-transfer": Spec(style_transfer, (1, 3, 180, 244)),
+    "dcgan": Spec(dcgan, (1, 256, 9, 7)),
+    "voxels": Spec(voxels, (1, 1, 40, 48, 56)),
 }
 MODELS = HEADLINE | BATCHED | OTHERS
 
