@@ -2,13 +2,24 @@
 
 #include <utility>
 
+#include "core/files.h"
 #include "cpu/plan.h"
 #include "cpu/select.h"
 #include "cpu/stages.h"
 
 namespace tempra::cpu {
+namespace {
 
 using Kind = plan::Buffer::Kind;
+
+/// The engine's file stays mapped, so its pages have to be told to go.
+void release(Tensor& constant) {
+  const std::string_view bytes(static_cast<const char*>(constant.data()), constant.byte_size());
+  evict({bytes, constant.owner()}, bytes);
+  constant = {};
+}
+
+}  // namespace
 
 Program::Program(plan::Schedule schedule, const Sizes& typical, ThreadPool& pool,
                  const plan::BackendOptions& options)
@@ -22,7 +33,8 @@ Program::Program(plan::Schedule schedule, const Sizes& typical, ThreadPool& pool
     const Recipe& recipe = recipes_.emplace_back(prepare(step, setup));
     // Weights stand once: what has been packed is let go.
     for (std::size_t i = recipe.first_packed.value_or(step.operands.size()); i < step.operands.size(); ++i) {
-      if (--readers[step.operands[i].buffer] == 0) schedule_.buffers[step.operands[i].buffer].constant = {};
+      if (--readers[step.operands[i].buffer] == 0)
+        release(schedule_.buffers[step.operands[i].buffer].constant);
     }
     if (options.progress) options.progress("packing weights", recipes_.size(), schedule_.steps.size());
   }
