@@ -52,10 +52,21 @@ simd::Loop loop_for(ir::Opcode opcode) {
 }
 
 template <class To, class From>
+void cast_all(To* __restrict y, const From* __restrict x, Index count) {
+  const auto convert = [&](Index i) { y[i] = To(scalar::cast<Arithmetic<To>>(Arithmetic<From>(x[i]))); };
+  Index i = 0;
+  // Pictures and quantised tensors. The compiler makes vector code of a loop whose length it knows.
+  if constexpr (std::is_same_v<To, float> && std::is_integral_v<From> && sizeof(From) <= 4) {
+    for (; i + 16 <= count; i += 16) {
+      for (Index j = 0; j < 16; ++j) convert(i + j);
+    }
+  }
+  for (; i < count; ++i) convert(i);
+}
+
+template <class To, class From>
 void cast(void* results, const void* const* operands, Index count) {
-  auto* __restrict y = static_cast<To*>(results);
-  const auto* x = static_cast<const From*>(operands[0]);
-  for (Index i = 0; i < count; ++i) y[i] = To(scalar::cast<Arithmetic<To>>(Arithmetic<From>(x[i])));
+  cast_all(static_cast<To*>(results), static_cast<const From*>(operands[0]), count);
 }
 
 template <std::size_t kSize>

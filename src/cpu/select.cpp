@@ -87,6 +87,8 @@ Recipe prepare(const plan::Step& step, const Setup& setup) {
   const DType type = step.operands[0].type.dtype;
   if (std::holds_alternative<ir::Gather>(*step.op)) return plain(make_gather);
   if (std::holds_alternative<ir::Scatter>(*step.op) && type != DType::Bool) return plain(make_scatter);
+  if (std::holds_alternative<ir::Reduce>(*step.op)) return plain(make_reduce);
+  if (std::holds_alternative<ir::Cumulate>(*step.op)) return plain(make_cumulate);
   if (type != DType::F32) return {make_reference};
   return std::visit(ir::Overloaded{[&](const ir::Conv&) { return choose_conv(step, setup); },
                                    [&](const ir::MatMul&) { return prepare_matmul(step, setup); },
@@ -95,9 +97,7 @@ Recipe prepare(const plan::Step& step, const Setup& setup) {
                                    [](const ir::Attention&) { return plain(make_attention); },
                                    [](const ir::Softmax&) { return plain(make_softmax); },
                                    [](const ir::Normalize&) { return plain(make_normalize); },
-                                   [](const ir::Reduce&) { return plain(make_reduce); },
                                    [](const ir::ArgReduce&) { return plain(make_arg_reduce); },
-                                   [](const ir::Cumulate&) { return plain(make_cumulate); },
                                    [](const ir::TopK&) { return plain(make_top_k); },
                                    [](const ir::Resample&) { return plain(make_resample); },
                                    [](const auto&) { return Recipe{make_reference}; }},

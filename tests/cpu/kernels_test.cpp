@@ -93,6 +93,33 @@ TEST_P(Targets, CommonOperatorsHaveKernels) {
   EXPECT_NE(kernels.find("attention"), std::string::npos) << kernels;
 }
 
+TEST_P(Targets, IntegersReduceByKernels) {
+  for (const DType type : {DType::I32, DType::I64}) {
+    const std::string kernels = check([&](Case& c) {
+      const Value x = c.input({3, 9001, 2}, type, -9, 9);
+      return Values{reduce(x, Combine::Sum, {1}), reduce(x, Combine::Min, {0, 2}),
+                    reduce(x, Combine::Max, {2}), reduce(x, Combine::Product, {0}),
+                    cumulate(x, Combine::Sum, 1)};
+    });
+    EXPECT_EQ(kernels.find("reference"), std::string::npos) << kernels;
+  }
+}
+
+TEST_P(Targets, PicturesChangeTheirTypeAndLayout) {
+  check([](Case& c) {
+    const Value x = cast(c.input({2, 5, c.open({1, 7, 37}), 3}, DType::U8, 0, 255), DType::F32);
+    return Values{transpose(x, {0, 3, 1, 2}), transpose(c.input({2, 3, x.dim(2), 3}), {0, 2, 3, 1}),
+                  transpose(c.input({x.dim(2), 3}), {1, 0})};
+  });
+}
+
+TEST_P(Targets, ArgMaxDownColumnsTakesTheFirstOfEquals) {
+  check([](Case& c) {
+    const Value x = round(c.input({2, 9, 43}, DType::F32, -1, 3));
+    return Values{arg_reduce(x, 1, true), arg_reduce(x, 1, false), arg_reduce(sqrt(x), 1, true)};
+  });
+}
+
 TEST_P(Targets, LongReductions) {
   check([](Case& c) {
     const Value x = c.input({2, 9001, 11}, DType::F32, 10, 11);

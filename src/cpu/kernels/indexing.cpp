@@ -7,21 +7,27 @@
 namespace tempra::cpu {
 namespace {
 
-Index checked(Index index, Index length) {
-  if (index < -length || index >= length)
+[[gnu::noinline]] Index from_the_end(Index index, Index length) {
+  if (index < -length || index >= 0)
     fail("the index {} is out of range for an axis of length {}", index, length);
-  return index < 0 ? index + length : index;
+  return index + length;
 }
 
-/// Calls `f` with a function that copies `bytes` bytes. Common sizes become single moves.
+Index checked(Index index, Index length) {
+  if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(length)) [[likely]]
+    return index;
+  return from_the_end(index, length);
+}
+
+/// Calls `f(bytes)`. Common sizes are constants, so that their copies become single moves.
 template <class F>
-void with_copier(Index bytes, const F& f) {
+void with_size(Index bytes, const F& f) {
   switch (bytes) {
-    case 1: return f([](void* to, const void* from) { std::memcpy(to, from, 1); });
-    case 4: return f([](void* to, const void* from) { std::memcpy(to, from, 4); });
-    case 8: return f([](void* to, const void* from) { std::memcpy(to, from, 8); });
-    case 16: return f([](void* to, const void* from) { std::memcpy(to, from, 16); });
-    default: return f([bytes](void* to, const void* from) { std::memcpy(to, from, bytes); });
+    case 1: return f(std::integral_constant<Index, 1>());
+    case 4: return f(std::integral_constant<Index, 4>());
+    case 8: return f(std::integral_constant<Index, 8>());
+    case 16: return f(std::integral_constant<Index, 16>());
+    default: return f(bytes);
   }
 }
 
@@ -48,22 +54,30 @@ class Gather final : public Indexing {
   std::string name() const override { return "gather"; }
 
   void run(const Call& call) const override {
-    const Index length = around_.length, bytes = bytes_;
-    const Index* indices = indices_.at<Index>(call);
-    const double cycles = 2 + static_cast<double>(bytes) / 12;
+    const double cycles = 2 + static_cast<double>(bytes_) / 12;
     call.team.split(
-        {0, around_.outer * count_}, 8 * kBlockElements / bytes, cycles, [&](Range rows, Worker&) {
-          with_copier(bytes, [&](auto copy) {
-            std::byte* to = result_.at<std::byte>(call) + rows.first * bytes;
-            for (Index outer = rows.first / count_; outer * count_ < rows.last; ++outer) {
-              const std::byte* table = data_.at<std::byte>(call) + outer * length * bytes;
-              const Index last = std::min(rows.last - outer * count_, count_);
-              for (Index i = std::max<Index>(rows.first - outer * count_, 0); i < last; ++i, to += bytes) {
-                copy(to, table + checked(indices[i], length) * bytes);
-              }
-            }
-          });
+        {0, around_.outer * count_}, 8 * kBlockElements / bytes_, cycles, [&](Range rows, Worker&) {
+          for (Index outer = rows.first / count_; outer * count_ < rows.last; ++outer) {
+            const Index start = outer * count_;
+            const Range some{std::max<Index>(rows.first - start, 0), std::min(rows.last - start, count_)};
+            with_size(bytes_, [&](auto bytes) {
+              pick(result_.at<std::byte>(call) + start * bytes,
+                   data_.at<std::byte>(call) + outer * around_.length * bytes, around_.length,
+                   indices_.at<Index>(call), some, bytes);
+            });
+          }
         });
+  }
+
+ private:
+  /// Takes everything by value, since the compiler would read anything else again after each copy.
+  template <class Size>
+  static void pick(std::byte* to, const std::byte* table, Index length, const Index* indices, Range some,
+                   Size bytes) {
+#pragma GCC unroll 4
+    for (Index i = some.first; i < some.last; ++i) {
+      std::memcpy(to + i * bytes, table + checked(indices[i], length) * bytes, bytes);
+    }
   }
 };
 
@@ -89,13 +103,13 @@ class Scatter final : public Indexing {
     });
     auto* combined = call.team.leader().scratch<std::byte>(Use::Result, combine_ != nullptr ? bytes_ : 0);
     const Index* indices = indices_.at<Index>(call);
-    with_copier(bytes_, [&](auto copy) {
+    with_size(bytes_, [&](auto bytes) {
       const std::byte* update = updates_.at<std::byte>(call);
       for (Index i = 0; i < count_; ++i, update += bytes_) {
         std::byte* row = rows + checked(indices[i], around_.length) * bytes_;
         if (combine_ != nullptr)
           combine_(combined, std::array<const void*, 2>{row, update}.data(), around_.inner);
-        copy(row, combine_ != nullptr ? combined : update);
+        std::memcpy(row, combine_ != nullptr ? combined : update, bytes);
       }
     });
   }

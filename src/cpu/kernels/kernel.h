@@ -90,12 +90,12 @@ std::unique_ptr<Kernel> make_attention(const plan::Step& step);
 Recipe prepare_recurrent(const plan::Step& step, const Setup& setup);
 std::unique_ptr<Kernel> make_softmax(const plan::Step& step);
 std::unique_ptr<Kernel> make_normalize(const plan::Step& step);
-std::unique_ptr<Kernel> make_reduce(const plan::Step& step);
 std::unique_ptr<Kernel> make_arg_reduce(const plan::Step& step);
-std::unique_ptr<Kernel> make_cumulate(const plan::Step& step);
 std::unique_ptr<Kernel> make_top_k(const plan::Step& step);
 std::unique_ptr<Kernel> make_resample(const plan::Step& step);
-/// Takes any type.
+// These take any type.
+std::unique_ptr<Kernel> make_reduce(const plan::Step& step);
+std::unique_ptr<Kernel> make_cumulate(const plan::Step& step);
 std::unique_ptr<Kernel> make_gather(const plan::Step& step);
 /// Takes any type but Bool.
 std::unique_ptr<Kernel> make_scatter(const plan::Step& step);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "cpu/kernels/kernel.h"
+#include "ir/scalar.h"
 
 namespace tempra::cpu {
 namespace {
@@ -14,7 +15,36 @@ simd::Fold fold_of(ir::Combine combine) {
   }
 }
 
+/// Calls `f` with the function that combines two numbers.
+template <class F>
+void with_fold(simd::Fold fold, const F& f) {
+  switch (fold) {
+    case simd::Fold::Sum: return f([](auto a, auto b) { return scalar::add(a, b); });
+    case simd::Fold::Product: return f([](auto a, auto b) { return scalar::mul(a, b); });
+    case simd::Fold::Min: return f([](auto a, auto b) { return scalar::min(a, b); });
+    case simd::Fold::Max: return f([](auto a, auto b) { return scalar::max(a, b); });
+  }
+}
+
+/// Folds `rows` rows of `count` into one.
+void fold_block(simd::Fold fold, float* to, const float* x, Index stride, Index rows, Index count) {
+  if (stride > 1) return simd::fold_rows(fold, to, x, stride, rows, count);
+  *to = simd::fold_row(fold, x, rows);
+}
+
+template <std::integral T>
+void fold_block(simd::Fold fold, T* to, const T* x, Index stride, Index rows, Index count) {
+  with_fold(fold, [=](auto combine) {
+    for (Index j = 0; j < count; ++j) {
+      T result = x[j];
+      for (Index i = 1; i < rows; ++i) result = combine(result, x[i * stride + j]);
+      to[j] = result;
+    }
+  });
+}
+
 /// Folds one run of neighbouring axes after another.
+template <class T>
 class Reduce final : public Kernel {
  public:
   explicit Reduce(const plan::Step& step) : x_(step.operands[0]), output_(step, Output::Fuses::Nothing) {
@@ -33,11 +63,11 @@ class Reduce final : public Kernel {
   std::string name() const override { return "reduce"; }
 
   void run(const Call& call) const override {
-    const float* x = x_.at(call);
+    const T* x = x_.at<T>(call);
     for (std::size_t i = 0; i < passes_.size(); ++i) {
       const Pass& pass = passes_[i];
       const Use use = i % 2 == 0 ? Use::Products : Use::Transformed;
-      auto* to = call.team.leader().scratch<float>(use, pass.outer * pass.parts * pass.inner);
+      auto* to = call.team.leader().scratch<T>(use, pass.outer * pass.parts * pass.inner);
       run_pass(call, pass, x, to);
       x = to;
     }
@@ -63,7 +93,7 @@ class Reduce final : public Kernel {
     add_passes(outer, parts, inner);
   }
 
-  void run_pass(const Call& call, const Pass& pass, const float* x, float* to) const {
+  void run_pass(const Call& call, const Pass& pass, const T* x, T* to) const {
     const Index height = divide_up(pass.length, pass.parts), inner = pass.inner;
     const Index pieces = divide_up(inner, std::max<Index>(kTaskElements / height, 16));
     const Index each = height * divide_up(inner, pieces);
@@ -79,13 +109,9 @@ class Reduce final : public Kernel {
                           rows = Range{start, start + pass.length}.part(result % pass.parts, pass.parts);
                           columns = columns.part(item % pieces, pieces, 16);
                         }
-                        const float* from = x + rows.first * inner + columns.first;
-                        if (inner == 1) {
-                          to[result] = simd::fold_row(fold_, from, rows.size());
-                        } else {
-                          simd::fold_rows(fold_, to + result * inner + columns.first, from, inner,
-                                          rows.size(), columns.size());
-                        }
+                        fold_block(fold_, to + result * inner + columns.first,
+                                   x + rows.first * inner + columns.first, inner, rows.size(),
+                                   columns.size());
                       }
                     });
   }
@@ -133,10 +159,17 @@ class ArgReduce final : public Kernel {
       } else {
         simd::fold_rows(fold_, extremes.data(), x, inner, length, columns.size());
       }
+      Index* y = y_.at<Index>(call) + outer * inner + columns.first;
+      if (columns.size() >= 8 && length <= 1 << 24) {
+        std::array<float, kSlabWidth> places;
+        simd::find_in_columns(places.data(), x, inner, length, columns.size(), extremes.data());
+        for (Index j = 0; j < columns.size(); ++j) y[j] = static_cast<Index>(places[j]);
+        return;
+      }
       for (Index j = 0; j < columns.size(); ++j) {
         Index i = 0;
         while (x[i * inner + j] != extremes[j] && !std::isnan(x[i * inner + j]) && i + 1 < length) ++i;
-        y_.at<Index>(call)[outer * inner + columns.first + j] = i;
+        y[j] = i;
       }
     });
   }
@@ -147,7 +180,8 @@ class ArgReduce final : public Kernel {
   simd::Fold fold_;
 };
 
-/// Keeps its running results in double, as their error would otherwise grow with the length.
+/// Keeps running floats in double, as their error would otherwise grow with the length.
+template <class T>
 class Cumulate final : public Kernel {
  public:
   Cumulate(const plan::Step& step, const ir::Cumulate& op)
@@ -160,36 +194,50 @@ class Cumulate final : public Kernel {
 
   void run(const Call& call) const override {
     for_each_slab(call, around_, [&](Index outer, Range columns) {
-      std::array<double, kSlabWidth> running;
+      std::array<Running, kSlabWidth> running;
       std::fill_n(running.begin(), columns.size(), sums_ ? 0 : 1);
       const Index start = outer * around_.length * around_.inner + columns.first;
-      const float* x = x_.at(call) + start;
-      float* y = y_.at(call) + start;
+      const T* x = x_.at<T>(call) + start;
+      T* y = y_.at<T>(call) + start;
       for (Index i = 0; i < around_.length; ++i, x += around_.inner, y += around_.inner) {
         for (Index j = 0; j < columns.size(); ++j) {
-          running[j] = sums_ ? running[j] + x[j] : running[j] * x[j];
-          y[j] = static_cast<float>(running[j]);
+          running[j] =
+              sums_ ? scalar::add(running[j], Running{x[j]}) : scalar::mul(running[j], Running{x[j]});
+          y[j] = static_cast<T>(running[j]);
         }
       }
     });
   }
 
  private:
+  using Running = std::conditional_t<std::integral<T>, T, double>;
+
   Start x_, y_;
   Around around_;
   bool sums_;
 };
 
+/// Integers are here for masks and positions.
+template <template <class> class Typed, class... Arguments>
+std::unique_ptr<Kernel> make_typed(const plan::Step& step, const Arguments&... arguments) {
+  switch (step.operands[0].type.dtype) {
+    case DType::F32: return std::make_unique<Typed<float>>(step, arguments...);
+    case DType::I32: return std::make_unique<Typed<std::int32_t>>(step, arguments...);
+    case DType::I64: return std::make_unique<Typed<std::int64_t>>(step, arguments...);
+    default: return nullptr;
+  }
+}
+
 }  // namespace
 
-std::unique_ptr<Kernel> make_reduce(const plan::Step& step) { return std::make_unique<Reduce>(step); }
+std::unique_ptr<Kernel> make_reduce(const plan::Step& step) { return make_typed<Reduce>(step); }
 
 std::unique_ptr<Kernel> make_arg_reduce(const plan::Step& step) {
   return std::make_unique<ArgReduce>(step, std::get<ir::ArgReduce>(*step.op));
 }
 
 std::unique_ptr<Kernel> make_cumulate(const plan::Step& step) {
-  return std::make_unique<Cumulate>(step, std::get<ir::Cumulate>(*step.op));
+  return make_typed<Cumulate>(step, std::get<ir::Cumulate>(*step.op));
 }
 
 }  // namespace tempra::cpu

@@ -4,6 +4,17 @@
 namespace tempra::cpu {
 namespace {
 
+/// Linear or cubic interpolation along a line of single elements.
+template <int kTaps>
+void resample_plane(float* y, const float* x, const Index* positions, const float* weights, Index count) {
+  for (Index i = 0; i < count; ++i, positions += kTaps, weights += kTaps) {
+    float sum = weights[0] * x[positions[0]];
+#pragma GCC unroll 4
+    for (int t = 1; t < kTaps; ++t) sum += weights[t] * x[positions[t]];
+    y[i] = sum;
+  }
+}
+
 /// A line is what lies from the last resampled axis inwards. For each line of the result, the earlier axes
 /// blend some lines of the input into one, and the last axis then reads that.
 class Resample final : public Kernel {
@@ -79,6 +90,8 @@ class Resample final : public Kernel {
     const Index taps = sides_.back().taps, inner = out_.inner;
     const Index* positions = sides_.back().positions->at<Index>(call);
     const float* weights = sides_.back().weights->at(call);
+    if (inner == 1 && taps == 2) return resample_plane<2>(y, x, positions, weights, out_.length);
+    if (inner == 1 && taps == 4) return resample_plane<4>(y, x, positions, weights, out_.length);
     auto* offsets = worker.scratch<Index>(Use::Offsets, taps);
     for (Index i = 0; i < out_.length; ++i, positions += taps, weights += taps, y += inner) {
       if (inner >= 4) {

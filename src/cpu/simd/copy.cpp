@@ -95,10 +95,43 @@ void transpose(D d, Strided to, Strided from, Index rows, Index columns) {
     }
   }
 }
+
+/// Between pixels of three words and three planes, either way. The last vector overlaps the one before it.
+template <bool kToPlanes>
+void regroup_triples(float* pixels, float* planes, Index stride, Index count) {
+  for (Index next = 0; next < count; next += kLanes) {
+    const Index i = std::min(next, count - kLanes);
+    Tile<3, 1> three;
+    if constexpr (kToPlanes) {
+      hn::LoadInterleaved3(kFloats, pixels + 3 * i, three.at[0][0], three.at[1][0], three.at[2][0]);
+      three.store(planes + i, stride);
+    } else {
+      three.load(planes + i, stride);
+      hn::StoreInterleaved3(three.at[0][0], three.at[1][0], three.at[2][0], kFloats, pixels + 3 * i);
+    }
+  }
+}
+
+/// Returns false unless the copy is one of those.
+bool copy_triples(Strided to, Strided from, Index rows, Index columns) {
+  if (to.column != 1 || from.row != 1) return false;
+  auto *y = static_cast<float*>(to.data), *x = static_cast<float*>(from.data);
+  if (rows == 3 && from.column == 3 && columns >= kLanes) {
+    regroup_triples<true>(x, y, to.row, columns);
+  } else if (columns == 3 && to.row == 3 && rows >= kLanes) {
+    regroup_triples<false>(y, x, from.column, rows);
+  } else {
+    return false;
+  }
+  return true;
+}
 #endif
 
 /// Returns false if the strides have no vector form.
 bool copy_words(Strided to, Strided from, Index rows, Index columns) {
+#if HWY_TARGET != HWY_SCALAR
+  if (copy_triples(to, from, rows, columns)) return true;
+#endif
   if (to.column != 1 || columns < 4) return false;
   const hn::CappedTag<float, 4> four;
   if (from.column == 0 || from.column == 1) {

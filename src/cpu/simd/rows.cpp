@@ -163,6 +163,19 @@ void fold_rows(Fold fold, float* to, const float* x, Index stride, Index rows, I
   kForms[static_cast<std::size_t>(fold)](to, x, stride, rows, count);
 }
 
+void find_in_columns(float* to, const float* x, Index stride, Index rows, Index count, const float* wanted) {
+  for_each_vector(count, [&](Index i, auto lanes) HWY_ATTR {
+    const Vector target = lanes.load(wanted + i);
+    Vector found = zero();
+    for (Index row = rows; row-- > 0;) {
+      const Vector value = lanes.load(x + row * stride + i);
+      found = hn::IfThenElse(hn::Or(hn::Eq(value, target), hn::IsNaN(value)), splat(static_cast<float>(row)),
+                             found);
+    }
+    lanes.store(found, to + i);
+  });
+}
+
 float squares(const float* x, Index count, float mean) {
   return fold_terms<Fold::Sum>(
       count, [&](Index i, auto lanes) HWY_ATTR { return square(hn::Sub(lanes.load(x + i), splat(mean))); });
@@ -200,6 +213,7 @@ HWY_EXPORT(column_softmax);
 HWY_EXPORT(log_softmax);
 HWY_EXPORT(fold_row);
 HWY_EXPORT(fold_rows);
+HWY_EXPORT(find_in_columns);
 HWY_EXPORT(squares);
 HWY_EXPORT(column_squares);
 HWY_EXPORT(standardize);
@@ -224,6 +238,9 @@ void fold_rows(Fold fold, float* to, const float* x, Index stride, Index rows, I
   HWY_DYNAMIC_DISPATCH(fold_rows)(fold, to, x, stride, rows, count);
 }
 
+void find_in_columns(float* to, const float* x, Index stride, Index rows, Index count, const float* wanted) {
+  HWY_DYNAMIC_DISPATCH(find_in_columns)(to, x, stride, rows, count, wanted);
+}
 float squares(const float* x, Index count, float mean) {
   return HWY_DYNAMIC_DISPATCH(squares)(x, count, mean);
 }

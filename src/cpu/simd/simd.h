@@ -168,6 +168,8 @@ void log_softmax(float* to, const float* x, Index count);
 float fold_row(Fold fold, const float* x, Index count);
 /// Folds `rows` rows of `count` into one.
 void fold_rows(Fold fold, float* to, const float* x, Index stride, Index rows, Index count);
+/// The first row in each column that holds what is wanted, or NaN. There are at most 2^24 rows.
+void find_in_columns(float* to, const float* x, Index stride, Index rows, Index count, const float* wanted);
 /// The sum of (x - mean)^2.
 float squares(const float* x, Index count, float mean);
 /// The same for each column, about its own mean.
