@@ -143,6 +143,11 @@ TEST_P(Targets, FunctionsAreAccurateEverywhere) {
     const Value x = c.given(tensor_of(values, DType::F32, {std::ssize(values)}));
     return Values{sin(x), cos(x)};
   });
+  check([&](Case& c) {
+    c.scale = 0.05;
+    const Value x = c.given(tensor_of(values, DType::F32, {std::ssize(values)}));
+    return Values{gelu(x), where(x > 0, x, 1.5 * expm1(x))};
+  });
 }
 
 }  // namespace

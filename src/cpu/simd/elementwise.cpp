@@ -69,10 +69,10 @@ HWY_INLINE Vector affine_relu(Vector x, Vector a, Vector b, Vector low) {
 }
 HWY_INLINE Vector silu(Vector x) { return mul(x, sigmoid(x)); }
 HWY_INLINE Vector gelu(Vector x, Vector factor, Vector one, Vector half) {
-  return mul(mul(x, add(erf(mul(x, factor)), one)), half);
+  return mul(mul(x, add(erf_beside_one(mul(x, factor)), one)), half);
 }
 HWY_INLINE Vector gelu_halved_first(Vector x, Vector factor, Vector one, Vector half) {
-  return mul(mul(x, half), add(erf(mul(x, factor)), one));
+  return mul(mul(x, half), add(erf_beside_one(mul(x, factor)), one));
 }
 HWY_INLINE Vector hard_sigmoid(Vector x, Vector a, Vector b, Vector low, Vector high) {
   return clamp(affine(x, a, b), low, high);

@@ -78,7 +78,6 @@ HWY_INLINE Vector tanh(Vector x) {
 }
 
 /// Minimax fits of erf(x) / x up to 1, and of log(1 - erf(x)) from there to 4, beyond which erf rounds to 1.
-/// The second is right to the last place, which GELU's 1 + erf(x) needs for negative x.
 HWY_INLINE Vector erf(Vector x) {
   const Vector size = at_most(hn::Abs(x), splat(4));
   const Vector near = polynomial(hn::Mul(x, x), -5.6313514e-4F, 4.9175355e-3F, -2.6711298e-2F, 0.1128018F,
@@ -88,6 +87,21 @@ HWY_INLINE Vector erf(Vector x) {
   const Vector scale = Exponential::two_to(e.power),
                far = hn::Sub(splat(1), hn::MulAdd(e.rest, scale, scale));
   return hn::IfThenElse(hn::Gt(size, splat(1)), hn::CopySignToAbs(far, x), hn::Mul(x, near));
+}
+
+/// erf(x) to the last place of 1, which is enough where 1 is added, as in GELU. It takes two thirds of the
+/// work.
+HWY_INLINE Vector erf_beside_one(Vector x) {
+  // Minimax fits of log2(1 - erf(x)), and of 2^r within a half of 0.
+  const Vector size = at_most(hn::Abs(x), splat(4)), rounder = splat(12582912.F + 127);
+  const Vector slope = polynomial(size, -4.53542541e-5F, 4.45476641e-4F, -1.48935495e-3F, -7.74750818e-4F,
+                                  2.82537706e-2F, -0.148481649F, -0.918416387F, -1.62790859F);
+  const Vector rounded = hn::MulAdd(slope, size, rounder),
+               r = hn::MulAdd(slope, size, hn::Sub(rounder, rounded));
+  const Vector scale = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(Exponential::Integers(), rounded)));
+  const Vector rest =
+      polynomial(r, 1.32647425e-3F, 9.671518e-3F, 5.55073376e-2F, 0.24022242F, 0.693146978F, 1.F);
+  return hn::CopySign(hn::NegMulAdd(rest, scale, splat(1)), x);
 }
 
 }  // namespace tempra::cpu::simd::HWY_NAMESPACE
