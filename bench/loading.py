@@ -1,4 +1,4 @@
-"""The time and memory that opening a model on the CPU takes, each in a new process. See docs/performance.md."""
+"""The time and memory that opening a model on the CPU takes, each in a new process."""
 
 import argparse
 import importlib

@@ -92,7 +92,8 @@ def print_cells(name: str, cells: list[str], verdict: str) -> None:
 def main() -> int:
     options = parse_arguments()
     device = importlib.import_module("gpu" if options.device == "cuda" else "cpu")
-    report, ratios = [], []
+    report: list[dict[str, object]] = []
+    ratios = []
     for argument in options.models:
         workload = from_file(argument) if ".onnx" in argument else from_name(argument)
         row: Row = device.measure(workload, expected_outputs(workload, options.threads), options)
