@@ -23,13 +23,21 @@ namespace {
 /// Long enough to bridge the steps that run on one thread, and the gap between two calls.
 constexpr std::chrono::microseconds kSpinTime{300};
 
-/// Spins for a few microseconds, and then offers the core to whoever else wants it.
+/// Longer than most waits for another thread's last task. A core that is offered to a busy process stays
+/// away for milliseconds.
+constexpr std::chrono::microseconds kTimeToYield{100};
+
+/// Spins for a while, and then offers the core to whoever else wants it.
 template <class F>
 bool spin_once(const F& done) {
-  for (int i = 0; i < 128; ++i) {
-    if (done()) return true;
-    hwy::Pause();
-  }
+  if (done()) return true;
+  const auto deadline = std::chrono::steady_clock::now() + kTimeToYield;
+  do {
+    for (int i = 0; i < 64; ++i) {
+      hwy::Pause();
+      if (done()) return true;
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
   std::this_thread::yield();
   return done();
 }
