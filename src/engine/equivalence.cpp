@@ -19,10 +19,12 @@ class PlainRunner {
 
   const std::vector<TensorInfo>& inputs() const { return variants_.inputs(); }
 
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> run(std::vector<Tensor> inputs) {
     std::vector<Shape> shapes;
     for (const Tensor& input : inputs) shapes.push_back(input.shape());
     const auto variant = variants_.find(shapes, [&](std::size_t i) { return inputs[i]; });
+    // Both models draw the same random numbers.
+    if (variants_.takes_entropy()) inputs.push_back(Tensor::from<std::int64_t>({1, 1}, {2}));
     plan::Executor executor(*variant->executable, *queue_);
     std::vector<Tensor> outputs = executor.run(inputs);
     queue_->synchronize();

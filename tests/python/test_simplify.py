@@ -422,6 +422,12 @@ def test_command_prints_a_table_and_checks(cli, tmp_path):
     cli("simplify", "m.onnx", "o.onnx", "--shape", "four", status=2)
 
 
+def test_a_model_with_noise_can_be_checked(cli, tmp_path):
+    text = "(float[9] x) => (float[9] y) { a = Identity(x) r = RandomNormalLike(a) y = Add(a, r) }"
+    onnx.save(parse(text), tmp_path / "m.onnx")
+    assert "difference is 0\n" in cli("simplify", "m.onnx", "out.onnx", "--check", 2).stdout
+
+
 def test_a_check_that_cannot_run_is_an_error(cli, tmp_path):
     onnx.save(parse("(float[3] x) => (float[3] y) { y = custom.Mystery(x) }"), tmp_path / "m.onnx")
     result = cli("simplify", "m.onnx", "out.onnx", "--check", 1, status=1)
