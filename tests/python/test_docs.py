@@ -26,7 +26,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/tensorrt.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/simplifying.md", "docs/tensorrt.md"])
 def test_commands(cli, page):
     lines = [line for line in "".join(snippets(page, "sh")).splitlines() if line.startswith("tempra")]
     assert lines

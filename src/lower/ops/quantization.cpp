@@ -80,7 +80,7 @@ Value exact_product(Node& n, Value a, Value b) {
   constexpr std::int64_t kStretch = 256, kDeepest = 256 * kStretch;
   expect_rank_at_least(a, 1);
   const int inner = std::max(b.rank() - 2, 0);
-  const Dim depth = b.dim(inner);
+  const Dim& depth = b.dim(inner);
   if (!depth.is_constant() || depth != a.dim(-1) || depth == 0 || depth.value() > kDeepest) {
     return numpy_matmul(cast(a, DType::I32), cast(b, DType::I32));
   }
@@ -99,8 +99,8 @@ Value integer_matmul(Node& n) { return exact_product(n, centered(n, 0, 2, -2), c
 Value integer_convolution(Node& n) {
   const Value x = centered(n, 0, 2, 1), weights = centered(n, 1, 3, 0);
   const Geometry geometry = read_geometry(n, part(x.shape(), 2), n.fixed(part(weights.shape(), 2)));
-  const Dim batch = x.dim(0), groups = positive(n.attr("group", 1), "group"),
-            depth = product(part(weights.shape(), 1));
+  const Dim& batch = x.dim(0);
+  const Dim groups = positive(n.attr("group", 1), "group"), depth = product(part(weights.shape(), 1));
   const Value planes = with_shape(x, joined({{batch, groups * weights.dim(1)}, geometry.input}), "the input");
   const Taps taps = locate_taps(n.builder(), geometry);
   const Value seen =
