@@ -1,6 +1,7 @@
 #include "cpu/chain.h"
 
 #include <cstring>
+#include <numeric>
 
 namespace tempra::cpu {
 namespace {
@@ -91,7 +92,7 @@ Chain::Chain(std::vector<Link> links, std::size_t buffer_count, int threads)
   for (const Index each : {4, 2, 1}) {
     strips_ = std::min(threads > 1 ? each * threads : 1, last.output().rows() / last.granule());
     time = rehearse(threads);
-    if (time < 1.02 * cycles_ / threads) break;
+    if (time < 1.04 * cycles_ / threads) break;
   }
   gain_ += cycles_ / threads - time;
 }
@@ -132,7 +133,14 @@ double Chain::rehearse(int threads) {
     longest = std::max(longest, cycles);
   }
   offsets_ = {0};
+  rings_.assign(links_.size(), 0);
   for (std::size_t i = 0; i + 1 < links_.size(); ++i) {
+    const RowKernel& kernel = *links_[i].kernel;
+    const Index unit = links_[i + 1].kernel->ring_unit();
+    // A band is cut in two where it wraps round, which must waste no work.
+    if (unit > 0 && kernel.best_band() == kernel.granule()) {
+      rings_[i] = most_rows[i] = round_up(most_rows[i], std::lcm(unit, kernel.granule()));
+    }
     offsets_.push_back(offsets_.back() + round_up(most_rows[i] * links_[i].kernel->output().columns(), 16));
   }
   return longest * static_cast<double>(divide_up(strips_, threads));
@@ -151,16 +159,27 @@ void Chain::run(const Call& call) const {
     std::copy_n(call.buffers, buffer_count_, buffers);
     Walk(*this, strip(task), [&](std::size_t link, Range held, Index dropped, Range fresh) {
       const RowKernel& kernel = *links_[link].kernel;
-      if (link + 1 < links_.size()) {
-        const Index columns = kernel.output().columns();
-        float* band = bands + offsets_[link];
-        std::memmove(band, band + dropped * columns, (fresh.first - held.first) * columns * sizeof(float));
-        // The kernels see a whole buffer, placed so that the rows which they touch fall on the band.
-        const std::uintptr_t start =
-            reinterpret_cast<std::uintptr_t>(band) - held.first * columns * sizeof(float);
+      const Index columns = kernel.output().columns(), ring = rings_[link];
+      const Call alone{buffers, Team(worker),
+                       link > 0 ? rings_[link - 1] * links_[link - 1].kernel->output().columns() : 0};
+      if (link + 1 == links_.size()) return kernel.run_rows(alone, fresh);
+
+      float* band = bands + offsets_[link];
+      // The kernels see a whole buffer, placed so that the rows which they touch fall on the band.
+      const auto start_band_at = [&](Index row) {
+        const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(band) - row * columns * sizeof(float);
         buffers[links_[link].buffer] = reinterpret_cast<void*>(start);
+      };
+      if (ring == 0) {
+        std::memmove(band, band + dropped * columns, (fresh.first - held.first) * columns * sizeof(float));
+        start_band_at(held.first);
+        return kernel.run_rows(alone, fresh);
       }
-      kernel.run_rows({buffers, Team(worker)}, fresh);
+      for (Index lap = fresh.first / ring * ring; lap < fresh.last; lap += ring) {
+        start_band_at(lap);
+        kernel.run_rows(alone, {std::max(fresh.first, lap), std::min(fresh.last, lap + ring)});
+      }
+      start_band_at(0);
     });
   });
 }

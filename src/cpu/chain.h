@@ -38,6 +38,8 @@ class Chain final : public Kernel {
   Index band_, strips_ = 1, weight_floats_ = 0;
   /// Where each link's rows start in a thread's scratch memory, in floats, and at the end their total.
   std::vector<Index> offsets_;
+  /// The rows of the ring that each link stores to, or 0 if the rows that it keeps move to its band's start.
+  std::vector<Index> rings_;
   double cycles_ = 0, gain_ = 0;
 };
 

@@ -72,6 +72,8 @@ struct Call {
   /// The address of each buffer of the schedule. That of an Iota is null.
   void* const* buffers;
   Team team;
+  /// If not 0, the first operand is a ring of this many elements. See RowKernel::ring_unit.
+  Index ring = 0;
 };
 
 }  // namespace tempra::cpu

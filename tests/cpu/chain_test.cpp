@@ -15,6 +15,18 @@ TEST_P(Targets, DepthwiseRunsFusedWithItsNeighbours) {
   }
 }
 
+TEST_P(Targets, WindowsReadFromRingsAcrossImages) {
+  const auto recipe = [](Case& c) {
+    Value x = convolve(c, c.input({3, 75, 61, 2}), 48, {1});
+    x = convolve(c, convolve(c, x, 48, {5}, 48), 48, {3, 1, 2}, 48);
+    return Values{pool(convolve(c, x, 48, {3, 2}, 48), ir::Combine::Max, {2, 3})};
+  };
+  for (const int threads : {1, 3}) {
+    const std::string kernels = check(recipe, threads);
+    EXPECT_NE(kernels.find("> depthwise > depthwise"), std::string::npos) << kernels;
+  }
+}
+
 TEST_P(Targets, APictureRunsInBands) {
   const auto recipe = [](Case& c) {
     Value x = relu(convolve(c, c.input({1, 363, 102, 1}), 16, {3}));

@@ -27,6 +27,7 @@ class Channelwise final : public RowKernel {
   const Output& output() const override { return output_; }
   Index granule() const override { return windows_.slab(); }
   Range needs(Range rows) const override { return windows_.needs(rows); }
+  Index ring_unit() const override { return windows_.sides().size() > 1 ? windows_.last().input : 0; }
   Index weight_floats() const override { return weights_ ? weights_->panels().size() : 0; }
 
   double cycles() const override {
@@ -46,8 +47,8 @@ class Channelwise final : public RowKernel {
       const Block block{{part.first * unit, part.last * unit}, {0, output_.columns()}};
       output_.produce(call, block, worker, [&](const simd::Destination& to) {
         windows_.for_each_line(block.rows, [&](Index line, Range pixels) {
-          run_line(windows_.input(call), weights, line, pixels,
-                   to.from(line * width + pixels.first - block.rows.first, 0), worker);
+          run_line(call, weights, line, pixels, to.from(line * width + pixels.first - block.rows.first, 0),
+                   worker);
         });
       });
     });
@@ -88,14 +89,18 @@ class Channelwise final : public RowKernel {
     }
   }
 
-  void run_line(const float* input, const float* weights, Index line, Range pixels,
-                const simd::Destination& to, Worker& worker) const {
+  void run_line(const Call& call, const float* weights, Index line, Range pixels, const simd::Destination& to,
+                Worker& worker) const {
     const Windows::Side& side = windows_.last();
     const Index weight_stride = weights_ ? weights_->panels().width() : 0;
     auto* lines = worker.scratch<Index>(Use::Lines, windows_.tap_lines());
     auto* offsets = worker.scratch<Index>(Use::Offsets, 2 * taps());
     Index* weight_offsets = offsets + taps();
+    const float* input = windows_.input(call);
     windows_.find_lines(line, lines);
+    for (Index& offset : std::span(lines, call.ring > 0 ? windows_.tap_lines() : 0)) {
+      if (offset != Windows::kOutside) offset %= call.ring;
+    }
     if (sweeps_) return sweep_line(input, weights, lines, offsets, pixels, to);
 
     for (Index pixel = pixels.first; pixel < pixels.last;) {

@@ -22,7 +22,7 @@ Gemm::Tiling Gemm::tile_for_cache(Index rows) const {
   const Panels& b = weights_.panels();
   const Index panels = groups_ * b.count();
   const bool are_cached = panels * b.stride_of(0) * b.depth() <= cache_floats() / 2;
-  const Index few_rows = std::clamp<Index>(kBlockElements * 3 / 2 / (b.depth() + output_.columns()), 24, 192);
+  const Index few_rows = std::clamp<Index>(kBlockElements * 3 / (b.depth() + output_.columns()), 24, 192);
   const Index row_parts = divide_up(rows, are_cached ? few_rows / tile_rows_ * tile_rows_ : kMostRows / 2);
   const Index most_panels = std::max<Index>(cache_floats() / 4 / (divide_up(rows, row_parts) * b.width()), 1);
   return {row_parts, divide_up(panels, most_panels)};

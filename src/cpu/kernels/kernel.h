@@ -32,6 +32,8 @@ class RowKernel : public Kernel {
   virtual Index best_band() const { return granule(); }
   /// The operand's rows that these rows of the result read. It never decreases as they increase.
   virtual Range needs(Range rows) const = 0;
+  /// If not 0, it can read its operand from a ring that holds a multiple of this many rows.
+  virtual Index ring_unit() const { return 0; }
   /// An estimate, for one row.
   virtual double cycles() const = 0;
   /// The floats of weights that each band reads.
