@@ -39,8 +39,8 @@ endfunction()
 
 find_package(Threads REQUIRED)
 tempra_package(fmt 8.1 fmtlib/fmt 9.1.0 FMT_INSTALL)
-tempra_package(hwy 1.0.3 google/highway 1.0.7
-               HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_INSTALL HWY_ENABLE_TESTS)
+# Some releases do not configure without HWY_ENABLE_INSTALL. EXCLUDE_FROM_ALL drops their install rules anyway.
+tempra_package(hwy 1.0.3 google/highway 1.0.7 HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_TESTS)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
