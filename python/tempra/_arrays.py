@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -47,6 +47,8 @@ def _to_numpy(tensor: Tensor) -> NDArray[Any]:
 
 def _from_numbers(value: object, expected: str | None) -> NDArray[Any]:
     """Python's numbers have no width, so they take the input's type if they are of its kind."""
+    if isinstance(value, Mapping):
+        raise Error("expected an array, not a dict. For inputs by name, use engine.run.")
     try:
         array = np.asarray(value)
         if expected is None or hasattr(value, "__array__"):

@@ -142,7 +142,7 @@ def build(
     pinned = [fp32_layers] if isinstance(fp32_layers, str) else list(fp32_layers)
     source, sets, types = path_or_bytes(model), shape_sets(shapes), type_names(io_types)
     engine = _core.build(
-        source, str(device), precision, sets, threads, fast, pinned, types, progress, _log.debug
+        source, str(device), str(precision), sets, threads, fast, pinned, types, progress, _log.debug
     )
     return Engine(engine, str(device), threads)
 

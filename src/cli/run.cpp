@@ -25,7 +25,11 @@ std::string first_values(const Tensor& tensor) {
 std::vector<fs::path> paths_for(const Engine& engine, const fs::path& output) {
   std::error_code error;
   const bool is_folder = !output.has_filename() || fs::is_directory(output, error);
-  if (!is_folder && engine.outputs().size() == 1) return {output};
+  if (!is_folder && engine.outputs().size() == 1) {
+    if (!output.has_extension() || output.extension() == ".npy") return {output};
+    throw UsageError(
+        fmt::format("outputs are NumPy arrays, so -o must end in .npy, not {}", output.extension().string()));
+  }
   if (!is_folder && output.extension() == ".npy") {
     throw UsageError(
         fmt::format("the model has {} outputs, so -o must be a folder", engine.outputs().size()));

@@ -264,6 +264,7 @@ def broken_files(tmp_path):
         ("run two.onnx -i row.npy", 1, "say which input is meant"),
         ("bench net.engine", 1, "its shape must be given: --shape image="),
         ("run two.onnx -i a=row.npy -i b=row.npy -o y.npy", 2, "-o must be a folder"),
+        ("run net.engine -i x.npy -o y.png", 2, "-o must end in .npy, not .png"),
         ("run two.onnx -i a=row.npy -i a=row.npy", 2, "given twice"),
         ("run net.engine -i x.npy --precision fp16", 2, "precision and types are settled"),
         ("build net.onnx -o net.onnx", 2, "cannot be written too"),
