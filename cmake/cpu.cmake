@@ -5,7 +5,3 @@ tempra_layer(cpu tempra_plan hwy::hwy)
 target_compile_options(tempra_cpu PRIVATE -O2 -ffp-contract=off)
 file(GLOB tempra_simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cpu/simd/*.cpp)
 set_source_files_properties(${tempra_simd_sources} PROPERTIES COMPILE_OPTIONS -O3)
-
-# Long formulas run at the speed of their latencies unless several are interleaved, which GCC does on request.
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/cpu/simd/elementwise.cpp ${PROJECT_SOURCE_DIR}/src/cpu/simd/rows.cpp
-             APPEND PROPERTY COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

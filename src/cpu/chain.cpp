@@ -34,16 +34,18 @@ double round_trip(Index floats, int threads) {
 template <class F>
 class Chain::Walk {
  public:
-  Walk(const Chain& chain, Range strip, const F& make)
-      : links_(chain.links_), make_(make), states_(links_.size()) {
+  Walk(const Chain& chain, const F& make)
+      : links_(chain.links_), make_(make), states_(links_.size()), band_(chain.band_) {}
+
+  void through(Range strip) {
     const std::size_t last = links_.size() - 1;
     Range needed = strip;
     for (std::size_t i = last; i-- > 0;) {
       if (needed.size() > 0) needed = links_[i + 1].kernel->needs(needed);
       states_[i].limit = needed.last = round_up(needed.last, links_[i].kernel->granule());
     }
-    for (Index first = strip.first; first < strip.last; first += chain.band_) {
-      const Range band{first, std::min(first + chain.band_, strip.last)};
+    for (Index first = strip.first; first < strip.last; first += band_) {
+      const Range band{first, std::min(first + band_, strip.last)};
       provide(last - 1, links_[last].kernel->needs(band));
       make_(last, band, 0, band);
     }
@@ -73,6 +75,7 @@ class Chain::Walk {
   const std::vector<Link>& links_;
   const F& make_;
   std::vector<State> states_;
+  Index band_;
 };
 
 Chain::Chain(std::vector<Link> links, std::size_t buffer_count, int threads)
@@ -124,12 +127,12 @@ double Chain::rehearse(int threads) {
   double longest = 0;
   for (Index i = 0; i < strips_; ++i) {
     double cycles = 0;
-    Walk(*this, strip(i), [&](std::size_t link, Range held, Index, Range fresh) {
+    Walk(*this, [&](std::size_t link, Range held, Index, Range fresh) {
       const RowKernel& kernel = *links_[link].kernel;
       most_rows[link] = std::max(most_rows[link], held.size());
       cycles += kernel.cycles() * static_cast<double>(round_up(fresh.size(), kernel.best_band())) +
                 fetching(kernel, weight_floats_);
-    });
+    }).through(strip(i));
     longest = std::max(longest, cycles);
   }
   offsets_ = {0};
@@ -157,7 +160,7 @@ void Chain::run(const Call& call) const {
     auto* bands = worker.scratch<float>(Use::Bands, offsets_.back());
     void** buffers = worker.scratch<void*>(Use::Addresses, static_cast<Index>(buffer_count_));
     std::copy_n(call.buffers, buffer_count_, buffers);
-    Walk(*this, strip(task), [&](std::size_t link, Range held, Index dropped, Range fresh) {
+    Walk(*this, [&](std::size_t link, Range held, Index dropped, Range fresh) {
       const RowKernel& kernel = *links_[link].kernel;
       const Index columns = kernel.output().columns(), ring = rings_[link];
       const Call alone{buffers, Team(worker),
@@ -180,7 +183,7 @@ void Chain::run(const Call& call) const {
         kernel.run_rows(alone, {std::max(fresh.first, lap), std::min(fresh.last, lap + ring)});
       }
       start_band_at(0);
-    });
+    }).through(strip(task));
   });
 }
 

@@ -48,7 +48,7 @@ class Resample final : public Kernel {
       ensure(std::ranges::all_of(positions, is_inside), "Resample reads out of range");
     }
     const Index length = out_.length * out_.inner;
-    const double cycles = static_cast<double>(sides_.back().taps * (length / 4 + 2 * out_.length));
+    const double cycles = static_cast<double>(sides_.back().taps * (length + 8 * out_.length)) / 4;
     call.team.split({0, out_.outer}, 2 * kBlockElements / length, cycles, [&](Range lines, Worker& worker) {
       for (Index line = lines.first; line < lines.last; ++line) {
         resample_line(call, blend_lines(call, line, worker), y_.at(call) + line * length, worker);

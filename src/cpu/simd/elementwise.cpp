@@ -1,3 +1,4 @@
+#include "cpu/simd/interleave.h"
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
