@@ -1,15 +1,18 @@
 # One libFuzzer program, NAME_fuzzer, for each reader. Other builds only know how to compile them, for clang-tidy.
 option(TEMPRA_FUZZ "Build the fuzzers, which takes Clang and -fsanitize=fuzzer-no-link" OFF)
 
+add_library(tempra_fuzz_support OBJECT EXCLUDE_FROM_ALL support.cpp)
+target_include_directories(tempra_fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(tempra_fuzz_support PUBLIC tempra_engine)
+
 function(tempra_fuzzer name)
   if(TEMPRA_FUZZ)
-    add_executable(${name}_fuzzer ${name}.cpp support.cpp ${ARGN})
+    add_executable(${name}_fuzzer ${name}.cpp ${ARGN})
     target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
   else()
-    add_library(${name}_fuzzer OBJECT EXCLUDE_FROM_ALL ${name}.cpp support.cpp ${ARGN})
+    add_library(${name}_fuzzer OBJECT EXCLUDE_FROM_ALL ${name}.cpp ${ARGN})
   endif()
-  target_include_directories(${name}_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name}_fuzzer PRIVATE tempra_engine)
+  target_link_libraries(${name}_fuzzer PRIVATE tempra_fuzz_support)
 endfunction()
 
 tempra_fuzzer(onnx mutate.cpp)
