@@ -28,7 +28,7 @@ class Reference final : public Kernel {
     }
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (results[i].size() == 0) continue;
-      std::memcpy(Start(step_.stores[i]).at(call), results[i].data(), results[i].byte_size());
+      std::memcpy(Start(step_.stores[i]).at<std::byte>(call), results[i].data(), results[i].byte_size());
     }
   }
 
@@ -36,7 +36,8 @@ class Reference final : public Kernel {
   static Tensor load(const Call& call, const plan::Access& access) {
     const Shape shape = shape_of(access.type);
     const Index count = element_count(shape);
-    if (count > 0 && access.view.is_dense()) return {access.type.dtype, shape, Start(access).at(call)};
+    if (count > 0 && access.view.is_dense())
+      return {access.type.dtype, shape, Start(access).at<std::byte>(call)};
     Tensor copy(access.type.dtype, shape);
     Grid::of(access, shape.size()).read(call, {{0, 1}, {0, count}}, copy.data(), count);
     return copy;
