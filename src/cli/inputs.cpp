@@ -43,7 +43,7 @@ std::vector<Tensor> sample(const Engine& engine, const std::vector<std::string>&
   const Named given = read_files(engine, files, shapes);
   for (const auto& [name, tensor] : given) shapes[name] = tensor.shape();
   const std::vector<Shape> all = engine::complete_shapes(engine.inputs(), shapes);
-  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): measurements must repeat
+  std::mt19937 random(0);  // measurements must repeat
   std::vector<Tensor> inputs;
   for (std::size_t i = 0; i < all.size(); ++i) {
     const TensorInfo& input = engine.inputs()[i];

@@ -72,7 +72,8 @@ std::string time_text(double milliseconds) {
 std::string quantity_text(double value, std::string_view unit) {
   if (value < 999.5) return fmt::format("{:.0f} {}", value, unit);
   for (const char prefix : {'k', 'M', 'G', 'T'}) {
-    if ((value /= 1000) < 999.5) return fmt::format("{} {}{}", three_digits(value), prefix, unit);
+    value /= 1000;
+    if (value < 999.5) return fmt::format("{} {}{}", three_digits(value), prefix, unit);
   }
   return fmt::format("{} P{}", three_digits(value / 1000), unit);
 }

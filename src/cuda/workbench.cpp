@@ -14,7 +14,7 @@ constexpr double kLongMicroseconds = 2000;
 // Integers may be indices, so they are zero. Floats are never zeros, on which a GPU runs faster than on data.
 Tensor make_noise(DType type) {
   Tensor noise(type, {kNoiseElements});
-  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): every build should see the same data
+  std::minstd_rand random(1);  // every build should see the same data
   dispatch(type, [&]<class T>(T) {
     std::generate_n(static_cast<T*>(noise.data()), kNoiseElements, [&] {
       return T(is_float(type) ? std::uniform_real_distribution<float>(-1, 1)(random) : 0);

@@ -61,7 +61,7 @@ Agreement check_equivalence(const onnx::Model& before, const onnx::Model& after,
   try {
     const auto backend = cpu::make_backend({.fast = true, .cache = std::make_shared<plan::Cache>()});
     PlainRunner original(before, *backend), simplified(after, *backend);
-    std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a check must repeat
+    std::mt19937 random(0);  // a check must repeat
     for (int round = 0; round < count && mismatch.empty(); ++round) {
       std::vector<Tensor> inputs;
       for (const TensorInfo& input : simplified.inputs()) {

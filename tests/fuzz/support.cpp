@@ -49,7 +49,7 @@ bool attempt(const std::function<void()>& work) {
 }
 
 void run_once(const Engine& engine) {
-  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a finding must repeat
+  std::mt19937 random(0);  // a finding must repeat
   std::vector<Tensor> inputs;
   for (const TensorInfo& input : engine.inputs()) {
     Shape shape = input.shape.value_or(Shape{-1, -1});

@@ -136,7 +136,7 @@ TEST(Read, DamageGivesAnErrorOrAModelThatRoundTrips) {
   model.graph.nodes[0].attributes = {{"pads", std::vector<std::int64_t>{1, 1}}, {"alpha", 0.5F}};
   model.graph.nodes[1].attributes = {{"then_branch", std::vector<Graph>{{.outputs = {{"c"}}}}}};
   const std::string whole = encoded(model);
-  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(0);
   for (int round = 0; round < 3000; ++round) {
     std::string bytes = whole;
     for (int i = 0; i < 2; ++i) bytes[random() % bytes.size()] = static_cast<char>(random());
