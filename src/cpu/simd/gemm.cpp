@@ -102,6 +102,7 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
     }
     constexpr bool kSplits = splits(kRows, kVectors);
     Sums<kRows, kVectors, Last> odd_sums{{last}};
+    if constexpr (kSplits) odd_sums.fill(0);  // braces do not clear a NEON vector
     for (const Index* end = p.depth_offsets + p.depth; offset != end; offset += 2, panel += 2 * kWidth) {
       sums.accumulate(rows, offset[0], panel);
       prefetcher.advance();
