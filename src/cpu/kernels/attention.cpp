@@ -81,25 +81,25 @@ class Attention final : public Kernel {
 
   void attend(const Call& call, Index head, Range queries, const float* keys) const {
     Worker& worker = call.team.leader();
-    auto* scores = worker.scratch<float>(Use::Products, (kQueries + 1) * pitch_);
+    auto* scores = worker.scratch<float>(Use::Products, 2 * kQueries * pitch_);
     keys_.multiply(
         {q_[head].at(call, queries.first), query_rows_.data(), query_depth_.data(), nullptr, queries.size()},
         keys, {scores, pitch_});
-    const Grid bias = bias_ ? (*bias_)[head] : Grid();
-    for (Index query = queries.first; query < queries.last; ++query) {
-      float* biases = nullptr;
-      if (bias_ && bias.columns.is_contiguous()) {
-        biases = bias.at(call, query);
-      } else if (bias_) {
-        bias.read(call, {{query, query + 1}, {0, length_}}, biases = scores + kQueries * pitch_, 0);
-      }
-      float* row = scores + (query - queries.first) * pitch_;
-      // This thread most likely takes the next head next.
-      if (head + 1 < q_.count()) {
-        for (const Heads* operand : {&q_, &k_, &v_}) operand->fetch(call, head + 1, query);
-      }
-      simd::softmax(row, row, length_, scale_, biases);
+    // This thread most likely takes the next head next.
+    for (Index query = queries.first; query < queries.last && head + 1 < q_.count(); ++query) {
+      for (const Heads* operand : {&q_, &k_, &v_}) operand->fetch(call, head + 1, query);
     }
+    simd::Scores rows{scores, pitch_, queries.size(), length_, scale_};
+    if (const Grid bias = bias_ ? (*bias_)[head] : Grid(); bias_ && bias.columns.is_contiguous()) {
+      rows.bias = bias.at(call, queries.first);
+      rows.bias_stride = bias.rows.inner().stride;
+    } else if (bias_) {
+      float* copy = scores + kQueries * pitch_;
+      bias.read(call, {queries, {0, length_}}, copy, pitch_);
+      rows.bias = copy;
+      rows.bias_stride = pitch_;
+    }
+    simd::softmax(rows, {scores, pitch_});
     const Block block{{head * queries_ + queries.first, head * queries_ + queries.last},
                       {0, output_.columns()}};
     output_.produce(call, block, worker, [&](const simd::Destination& to) {

@@ -18,12 +18,14 @@ class Softmax final : public Kernel {
         (length <= kShortRow ? 0 : 60) + (2 + output_.cycles()) * static_cast<double>(length);
     call.team.split({0, output_.rows()}, kBlockElements / length, cycles, [&](Range rows, Worker& worker) {
       output_.produce(call, {rows, {0, length}}, worker, [&](const simd::Destination& to) {
-        if (length <= kShortRow && !log_)
-          return run_short_rows(x_.at(call) + rows.first * length, rows.size(), to, worker);
-        for (Index i = 0; i < rows.size(); ++i) {
-          const float* x = x_.at(call) + (rows.first + i) * length;
-          float* y = to.data + i * to.stride;
-          log_ ? simd::log_softmax(y, x, length) : simd::softmax(y, x, length, 1, nullptr);
+        const float* x = x_.at(call) + rows.first * length;
+        if (log_) {
+          for (Index i = 0; i < rows.size(); ++i)
+            simd::log_softmax(to.data + i * to.stride, x + i * length, length);
+        } else if (length <= kShortRow) {
+          run_short_rows(x, rows.size(), to, worker);
+        } else {
+          simd::softmax({x, length, rows.size(), length}, to);
         }
       });
     });

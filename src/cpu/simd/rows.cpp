@@ -112,18 +112,38 @@ void standardize_columns(float* to, const float* x, Index count, const float* me
   });
 }
 
-void softmax(float* to, const float* x, Index count, float scale, const float* bias) {
-  const float peak = fold_terms<Fold::Max>(count, [&](Index i, auto lanes) HWY_ATTR {
-    const Vector score = hn::MulAdd(lanes.load(x + i), splat(scale), bias ? lanes.load(bias + i) : zero());
-    lanes.store(score, to + i);
-    return score;
-  });
-  const float sum = fold_terms<Fold::Sum>(count, [&](Index i, auto lanes) HWY_ATTR {
-    const Vector weight = normal_exp(hn::Sub(lanes.load(to + i), splat(peak)));
-    lanes.store(weight, to + i);
-    return weight;
-  });
-  standardize(to, to, count, 0, 1 / sum);
+void softmax(const Scores& s, const Destination& to) {
+  // Each pass waits for the one before it, so short rows go through them side by side.
+  constexpr Index kMostRows = 8;
+  const Index together = s.columns <= 512 ? kMostRows : 1;
+  for (Index first = 0; first < s.rows; first += together) {
+    const Index rows = std::min(together, s.rows - first);
+    float peaks[kMostRows], sums[kMostRows];
+    for (Index r = 0; r < rows; ++r) {
+      const float* x = s.data + (first + r) * s.stride;
+      const float* bias = s.bias != nullptr ? s.bias + (first + r) * s.bias_stride : nullptr;
+      float* y = to.data + (first + r) * to.stride;
+      const Vector scale = splat(s.scale);
+      peaks[r] = fold_terms<Fold::Max>(s.columns, [&](Index i, auto lanes) HWY_ATTR {
+        const Vector score = hn::MulAdd(lanes.load(x + i), scale, bias ? lanes.load(bias + i) : zero());
+        lanes.store(score, y + i);
+        return score;
+      });
+    }
+    for (Index r = 0; r < rows; ++r) {
+      float* y = to.data + (first + r) * to.stride;
+      const Vector peak = splat(peaks[r]);
+      sums[r] = fold_terms<Fold::Sum>(s.columns, [&](Index i, auto lanes) HWY_ATTR {
+        const Vector weight = normal_exp(hn::Sub(lanes.load(y + i), peak));
+        lanes.store(weight, y + i);
+        return weight;
+      });
+    }
+    for (Index r = 0; r < rows; ++r) {
+      float* y = to.data + (first + r) * to.stride;
+      standardize(y, y, s.columns, 0, 1 / sums[r]);
+    }
+  }
 }
 
 void column_softmax(float* x, Index rows, Index columns) {
@@ -221,9 +241,7 @@ HWY_EXPORT(standardize);
 HWY_EXPORT(standardize_columns);
 HWY_EXPORT(blend);
 
-void softmax(float* to, const float* x, Index count, float scale, const float* bias) {
-  HWY_DYNAMIC_DISPATCH(softmax)(to, x, count, scale, bias);
-}
+void softmax(const Scores& scores, const Destination& to) { HWY_DYNAMIC_DISPATCH(softmax)(scores, to); }
 
 void column_softmax(float* x, Index rows, Index columns) {
   HWY_DYNAMIC_DISPATCH(column_softmax)(x, rows, columns);

@@ -160,8 +160,16 @@ inline void clear(float* to, Index stride, Index rows, Index columns) {
 
 // rows.cpp
 
-/// to = softmax(scale * x + bias). `bias` may be null, and `to` may be `x`.
-void softmax(float* to, const float* x, Index count, float scale, const float* bias);
+/// Rows of scale * data + bias.
+struct Scores {
+  const float* data;
+  Index stride, rows, columns;
+  float scale = 1;
+  const float* bias = nullptr;
+  Index bias_stride = 0;
+};
+/// Of each row. The destination only stores, and may be the scores' own place.
+void softmax(const Scores& scores, const Destination& to);
 /// In place, down each column of a dense matrix.
 void column_softmax(float* x, Index rows, Index columns);
 void log_softmax(float* to, const float* x, Index count);
