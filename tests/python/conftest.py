@@ -6,6 +6,9 @@ import pytest
 
 import tempra
 
+# ONNX Runtime would report its use to Microsoft.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 ROOT = Path(__file__).resolve().parents[2]
 HAS_GPU = len(tempra.devices()) > 1
 NEEDS_GPU = pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
