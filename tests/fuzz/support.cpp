@@ -29,6 +29,13 @@ using Clock = std::chrono::steady_clock;
 
 Clock::time_point deadline;
 
+// It compares hashes. libFuzzer would copy a text that is compared into its inputs, which messages quote.
+bool is_internal(std::string_view message) {
+  constexpr std::string_view kEnd = ". Please report this with the model.";
+  const std::hash<std::string_view> hash;
+  return message.size() >= kEnd.size() && hash(message.substr(message.size() - kEnd.size())) == hash(kEnd);
+}
+
 }  // namespace
 
 void check_time() {
@@ -41,7 +48,7 @@ bool attempt(const std::function<void()>& work) {
     interruptible(check_time, work);
     return true;
   } catch (const Error& error) {
-    if (std::string_view(error.what()).ends_with(". Please report this with the model.")) throw;
+    if (is_internal(error.what())) throw;
     return false;
   } catch (const std::bad_alloc&) {
     return false;
