@@ -54,10 +54,9 @@ class Tuner {
     bench_.clear();
     std::ranges::sort(times);
     contest.entrants.clear();
-    // The whole network shifts a layer's time by a microsecond or two. Beyond that, its noise would decide.
-    const double best = times[0].first, limit = std::min(best * 1.15, best * 1.03 + 1.5);
     for (const auto& [time, entrant] : times) {
-      if (contest.entrants.size() < 2 + times.size() / 4 && time < limit) contest.entrants.push_back(entrant);
+      if (contest.entrants.size() < 2 + times.size() / 4 && time < times[0].first * 1.15)
+        contest.entrants.push_back(entrant);
     }
     adopt(contest, contest.entrants[0]);
   }
