@@ -39,7 +39,7 @@ test-sanitize test-threads test-aarch64: test-%:
 
 FUZZERS = onnx engine tensor options
 fuzz: test-build
-	@scripts/install-packages clang libclang-rt-dev
+	@scripts/install-packages clang-19 libclang-rt-19-dev
 	cmake --preset fuzz
 	cmake --build build/fuzz --target $(FUZZERS:%=%_fuzzer)
 	PYTHONPATH="$(CURDIR)/build/release/python" .venv/bin/python tests/fuzz/seeds.py build/fuzz/corpus

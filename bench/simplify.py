@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
+from workload import open_session
 
 import tempra
 
@@ -81,9 +81,7 @@ def unfolded_count(path: Path) -> int:
 
 
 def run_on_noise(path: Path) -> list[Any]:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = open_session(path, threads=2, optimize=False)
     random = np.random.default_rng(0)
     inputs = {}
     for info in session.get_inputs():
@@ -171,7 +169,6 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each tool, of which the best counts")
     arguments = parser.parse_args()
     tools = [tool for tool in TOOLS if importlib.util.find_spec(tool) is not None]
-    onnxruntime.set_default_logger_severity(3)
     public = sorted(map(str, SHARED.glob("models/*.onnx")))
     with tempfile.TemporaryDirectory() as folder:
         for name in (

@@ -1,10 +1,14 @@
 """What a benchmark runs, and how its results are checked."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+# ONNX Runtime would otherwise report its use over the network.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 Arrays = list[np.ndarray]
 
