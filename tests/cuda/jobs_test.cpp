@@ -1,0 +1,43 @@
+// How a schedule is fitted to a GPU. This needs neither a GPU nor NVRTC.
+#include "cuda/generate/jobs.h"
+
+#include "cuda/backend.h"
+#include "support/harness.h"
+#include "support/layers.h"
+
+namespace tempra::test {
+namespace {
+
+cuda::Work work_for(const Recipe& recipe) {
+  const auto backend = cuda::make_offline_backend(90, {});
+  Case c;
+  c.builder.precision = Precision::FP16;
+  const ir::Graph graph = passes::optimize(c.builder.finish(recipe(c)), backend->target());
+  return make_work(make_schedule(graph, backend->abilities()), cuda::Gpu{});
+}
+
+Precision precision_with_weights_near(double size) {
+  const cuda::Work work = work_for([&](Case& c) {
+    return Values{
+        matmul(c.input({3, 64}), c.builder.constant(c.random.tensor(DType::F32, {64, 64}, -size, size)))};
+  });
+  return work.jobs.back().step.precision;
+}
+
+TEST(Jobs, WeightsThatFp16CannotHoldStayInFp32) {
+  EXPECT_EQ(precision_with_weights_near(1), Precision::FP16);
+  EXPECT_EQ(precision_with_weights_near(1e6), Precision::FP32);
+  EXPECT_EQ(precision_with_weights_near(1e-7), Precision::FP32);
+}
+
+TEST(Jobs, ADeepProductIsSplitOnlyIfItHasFewRows) {
+  for (const std::int64_t rows : {128, 4096}) {
+    const cuda::Work work = work_for([&](Case& c) {
+      return Values{normalize(linear(c, c.input({rows, 1536}), 768), {1}, 1e-5F)};
+    });
+    EXPECT_EQ(work.jobs.back().prologue.has_value(), rows == 128);
+  }
+}
+
+}  // namespace
+}  // namespace tempra::test
