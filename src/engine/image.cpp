@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <limits>
 
 #include "core/dtype.h"
 #include "core/files.h"
@@ -76,7 +77,8 @@ std::size_t orientation_of(std::string_view file) {
   return 1;
 }
 
-Tensor upright(const std::uint16_t* pixels, int height, int width, int channels, std::size_t orientation) {
+template <class Sample>
+Tensor upright(const Sample* pixels, int height, int width, int channels, std::size_t orientation) {
   const bool transposed = orientation >= 5;
   const bool flips_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool flips_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
@@ -87,7 +89,7 @@ Tensor upright(const std::uint16_t* pixels, int height, int width, int channels,
       const std::int64_t y = transposed ? column : row, x = transposed ? row : column;
       const std::int64_t pixel = (flips_y ? height - 1 - y : y) * width + (flips_x ? width - 1 - x : x);
       for (int channel = 0; channel < channels; ++channel)
-        *next++ = pixels[pixel * channels + channel] / 65535.F;
+        *next++ = pixels[pixel * channels + channel] / static_cast<float>(std::numeric_limits<Sample>::max());
     }
   }
   return image;
@@ -100,17 +102,25 @@ Tensor read_image(const std::filesystem::path& path, int channels) {
   const Bytes file = map_file(path);
   if (file.view.size() > INT_MAX) unsupported("{}: a picture's file may hold at most 2 GB", path.string());
   if (!has_sound_huffman_tables(file.view)) fail("{}: the JPEG's code tables are damaged", path.string());
-  int width = 0, height = 0;
-  const std::unique_ptr<std::uint16_t, void (*)(void*)> pixels(
-      stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(file.view.data()),
-                               static_cast<int>(file.view.size()), &width, &height, nullptr, channels),
-      stbi_image_free);
-  if (!pixels) {
-    const char* const reason = stbi_failure_reason();
-    fail("{}: cannot read this as a PNG, JPEG or BMP picture ({})", path.string(),
-         reason ? reason : "damaged");
-  }
-  return upright(pixels.get(), height, width, channels, orientation_of(file.view));
+  // stb would take what is missing for black.
+  if (file.view.starts_with("BM") && number_at(file.view, 2, 4, false) > file.view.size())
+    fail("{}: the BMP picture is cut short", path.string());
+  const auto* bytes = reinterpret_cast<const stbi_uc*>(file.view.data());
+  const auto size = static_cast<int>(file.view.size());
+  const auto decode = [&](auto load) {
+    int width = 0, height = 0;
+    auto* pixels = load(bytes, size, &width, &height, nullptr, channels);
+    const std::unique_ptr<void, void (*)(void*)> owner(pixels, stbi_image_free);
+    if (pixels == nullptr) {
+      const char* const reason = stbi_failure_reason();
+      fail("{}: cannot read this as a PNG, JPEG or BMP picture ({})", path.string(),
+           reason ? reason : "damaged");
+    }
+    return upright(pixels, height, width, channels, orientation_of(file.view));
+  };
+  // stb can widen 8 bits to 16 itself, but leaks the picture if it then runs out of memory.
+  return stbi_is_16_bit_from_memory(bytes, size) != 0 ? decode(stbi_load_16_from_memory)
+                                                      : decode(stbi_load_from_memory);
 }
 
 void write_png(const std::filesystem::path& path, const Tensor& image) {

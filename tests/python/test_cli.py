@@ -140,6 +140,16 @@ def test_jpeg_with_too_many_codes_is_refused(cli, tmp_path):
     )
 
 
+@pytest.mark.parametrize("name", ["p.bmp", "p.jpg", "p.png"])
+def test_picture_that_is_cut_short_is_refused(cli, echo, tmp_path, name):
+    pixels = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / name)
+    assert echo("float[h, w, 3]", name).shape == pixels.shape
+    whole = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(whole[: len(whole) * 3 // 4])
+    assert f"{name}: " in cli("run", "net.onnx", "-i", name, status=1).stderr
+
+
 def test_bench(cli, device):
     report = json.loads(cli("bench", "two.onnx", "--device", device, "--json").stdout)
     (result,) = report["results"]
