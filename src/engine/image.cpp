@@ -42,7 +42,9 @@ std::vector<std::string_view> segments_of(std::string_view file, unsigned marker
 // Before version 2.28, stb writes beyond its tables for a JPEG that has more than 256 codes in one.
 bool has_sound_huffman_tables(std::string_view file) {
   constexpr std::size_t kHeader = 17, kMostCodes = 256;
-  for (std::string_view tables : segments_of(file, 0xC4)) {
+  const std::vector<std::string_view> segments = segments_of(file, 0xC4);
+  if (segments.empty()) return !file.starts_with("\xFF\xD8");  // as in a frame of Motion JPEG
+  for (std::string_view tables : segments) {
     while (!tables.empty()) {
       std::size_t codes = 0;
       for (std::size_t bits = 1; bits < kHeader; ++bits) codes += number_at(tables, bits, 1, true);
@@ -101,7 +103,8 @@ Tensor read_image(const std::filesystem::path& path, int channels) {
   if (channels < 1 || channels > 4) fail("a picture has 1 to 4 channels, not {}", channels);
   const Bytes file = map_file(path);
   if (file.view.size() > INT_MAX) unsupported("{}: a picture's file may hold at most 2 GB", path.string());
-  if (!has_sound_huffman_tables(file.view)) fail("{}: the JPEG's code tables are damaged", path.string());
+  if (!has_sound_huffman_tables(file.view))
+    fail("{}: the JPEG's code tables are damaged or missing", path.string());
   // stb would take what is missing for black.
   if (file.view.starts_with("BM") && number_at(file.view, 2, 4, false) > file.view.size())
     fail("{}: the BMP picture is cut short", path.string());

@@ -1,4 +1,10 @@
 // The one place where stb's headers become code. The library exports none of it.
+#include <cstdlib>
+
+// Before version 2.28, a JPEG that uses a code table without defining it makes stb index by what memory held.
+#define STBI_MALLOC(size) std::calloc(size, 1)
+#define STBI_REALLOC std::realloc
+#define STBI_FREE std::free
 #define STB_IMAGE_IMPLEMENTATION
 #define STBI_ONLY_PNG
 #define STBI_ONLY_JPEG

@@ -140,6 +140,13 @@ def test_jpeg_with_too_many_codes_is_refused(cli, tmp_path):
     )
 
 
+def test_jpeg_without_code_tables_is_refused(cli, tmp_path):
+    Image.fromarray(RGB).save(path := tmp_path / "p.jpg")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.index(b"\xff\xc4")] + whole[whole.index(b"\xff\xda") :])
+    assert "code tables are damaged or missing" in cli("run", "net.onnx", "-i", "p.jpg", status=1).stderr
+
+
 @pytest.mark.parametrize("name", ["p.bmp", "p.jpg", "p.png"])
 def test_picture_that_is_cut_short_is_refused(cli, echo, tmp_path, name):
     pixels = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)

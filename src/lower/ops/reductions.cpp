@@ -70,7 +70,7 @@ Value log_cum_sum_exp(Node& n) {
   Value x = n.input(0);
   const int axis = n.axis(0, x.rank());
   const std::int64_t length = n.fixed(x.dim(axis));
-  for (std::int64_t reach = 1; reach < length; reach *= 2) {
+  for (std::int64_t reach = 1; reach < length; reach += std::min(reach, length - reach)) {
     x = log_add_exp(x, pad_axis(slice(x, axis, 0, length - reach), axis, reach, 0, -kInfinity));
   }
   return x;
