@@ -11,7 +11,7 @@ namespace tempra::cpu {
 /// What scratch memory is for. Two uses that are alive at once need two names.
 enum class Use : std::uint8_t {
   // clang-format off
-  Slots, Registers, Result, Offsets, Lines, Patch, Packed, Transformed, Products, Bands, Addresses, Count
+  Slots, Registers, Result, Offsets, Lines, Patch, Packed, Balanced, Transformed, Products, Bands, Addresses, Count
   // clang-format on
 };
 

@@ -18,11 +18,12 @@ class Conv final : public Gemm {
     const Index channel_stride = is_padded_ ? patch_channel_ : windows_.channel_stride();
     depth.append({windows_.channels() / op.groups, channel_stride});
     group_stride_ = windows_.channels() / op.groups * channel_stride;
-    depth_offsets_.resize(depth.count());
-    depth.offsets({0, depth.count()}, depth_offsets_.data());
+    std::vector<Index> offsets(depth.count());
+    depth.offsets({0, depth.count()}, offsets.data());
+    set_depth_offsets(std::move(offsets));
   }
 
-  std::string name() const override { return "conv gemm"; }
+  std::string name() const override { return "conv " + gemm_name(); }
   Index granule() const override { return windows_.slab(); }
   Range needs(Range rows) const override { return windows_.needs(rows); }
 
@@ -89,7 +90,7 @@ class Conv final : public Gemm {
                       const simd::Destination& to, Worker& worker) const override {
     auto* row_offsets = worker.scratch<Index>(Use::Offsets, rows.size());
     const float* a = find_rows(call, rows, row_offsets, worker);
-    multiply_all({.a = a, .row_offsets = row_offsets, .rows = rows.size()}, weights, panels, to);
+    multiply_all({.a = a, .row_offsets = row_offsets, .rows = rows.size()}, weights, panels, to, worker);
   }
 
   /// Returns the place that the offsets count from.

@@ -9,7 +9,16 @@ Gemm::Gemm(const plan::Step& step, Weights weights, Index groups, Axes batches, 
       output_(step, Output::Fuses::All),
       tile_rows_(simd::tile_rows(weights_.panels().stride_of(0))),
       lanes_(simd::machine().lanes),
-      shared_tiling_(tile_for_threads(output_.rows() / batches_.count(), threads)) {}
+      threads_(threads) {}
+
+void Gemm::set_depth_offsets(std::vector<Index> offsets) {
+  depth_offsets_ = std::move(offsets);
+  pairs_ = weights_.pairing() != nullptr && output_.rows() >= 2 * simd::paired_tile_rows();
+  for (std::size_t k = 0; pairs_ && k < depth_offsets_.size(); ++k)
+    pairs_ = k % 16 == 0 || depth_offsets_[k] == depth_offsets_[k - 1] + 1;
+  if (pairs_) tile_rows_ = simd::paired_tile_rows();
+  shared_tiling_ = tile_for_threads(output_.rows() / batches_.count(), threads_);
+}
 
 double Gemm::cycles() const {
   const Panels& b = weights_.panels();
@@ -62,7 +71,8 @@ Index Gemm::slice_depth(Index rows) const {
 
 std::optional<int> Gemm::reusable_buffer() const {
   // Partial sums would overwrite the residual before it is read.
-  const bool is_one_slice = weights_.panels().depth() <= slice_depth(std::min(kMostRows, output_.rows()));
+  const Index most = pairs_ ? simd::kMostPairedDepth : slice_depth(std::min(kMostRows, output_.rows()));
+  const bool is_one_slice = weights_.panels().depth() <= most;
   return is_one_slice ? output_.residual_like_store() : std::nullopt;
 }
 
@@ -72,11 +82,11 @@ Index Gemm::column_of(Index panel) const {
   return panel / b.count() * b.columns() + panel % b.count() * b.width();
 }
 
-void Gemm::multiply_slice(simd::Product product, const float* weights, Range depth, Range panels,
-                          const simd::Destination& to, std::span<const Range> runs) const {
+template <class F>
+void Gemm::for_each_panel(simd::Product product, const float* weights, Range depth, Range panels,
+                          const simd::Destination& to, const F& f) const {
   const Panels& b = weights_.panels();
   product.depth = depth.size();
-  const Index* row_offsets = product.row_offsets;
   const float* a = product.a;
   const Index first_group = groups_ == 1 ? 0 : panels.first / b.count();
   const Index first_panel = panels.first - first_group * b.count();
@@ -85,30 +95,50 @@ void Gemm::multiply_slice(simd::Product product, const float* weights, Range dep
     product.a = a + group * group_stride_;
     product.panel = weights + b.offset(group, panel, depth.first);
     product.columns = b.columns_of(panel).size();
+    if (const Pairing* pairing = weights_.pairing()) product.scales = pairing->scales(panel);
     if (++panel == b.count()) panel = 0, ++group;
     // After the block's last panel, this thread most likely takes the block beside it.
     const Index next = i + 1 < panels.last      ? b.offset(group, panel, depth.first)
                        : depth.last < b.depth() ? b.offset(first_group, first_panel, depth.last)
                                                 : b.offset(group < groups_ ? group : 0, panel);
     product.next = b.size() > kBlockElements ? weights + next : nullptr;
-    if (runs.empty()) simd::multiply(product, to.from(0, column));
-    for (const Range& run : runs) {
-      product.row_offsets = row_offsets + run.first;
-      product.rows = run.size();
-      simd::multiply(product, to.from(run.first, column));
-    }
+    f(product, i, to.from(0, column));
   }
 }
 
+void Gemm::multiply_slice(const simd::Product& product, const float* weights, Range depth, Range panels,
+                          const simd::Destination& to, std::span<const Range> runs) const {
+  for_each_panel(product, weights, depth, panels, to,
+                 [&](const simd::Product& part, Index, const simd::Destination& place) {
+                   if (runs.empty()) simd::multiply(part, place);
+                   for (const Range& run : runs) simd::multiply(part.for_rows(run), place.from(run.first, 0));
+                 });
+}
+
 void Gemm::multiply_all(simd::Product product, const float* weights, Range panels,
-                        const simd::Destination& to) const {
+                        const simd::Destination& to, Worker& worker) const {
   const Index all = weights_.panels().depth();
-  for_each_slice(product.rows, all, [&](Range depth) {
+  const auto move_to = [&](Range depth) {
+    product.depth = depth.size();
     product.depth_offsets = depth_offsets_.data() + depth.first;
     product.resumes = depth.first > 0;
     product.suspends = depth.last < all;
-    multiply_slice(product, weights, depth, panels, to);
-  });
+  };
+  if (!pairs_) {
+    return for_each_slice(product.rows, all, [&](Range depth) {
+      move_to(depth);
+      multiply_slice(product, weights, depth, panels, to);
+    });
+  }
+  const Pairing& pairing = *weights_.pairing();
+  for (std::size_t slice = 0; slice < pairing.slices().size(); ++slice) {
+    move_to(pairing.slices()[slice]);
+    const BalancedRows rows(product, worker);
+    for_each_panel(product, weights, pairing.slices()[slice], panels, to,
+                   [&](const simd::Product& part, Index panel, const simd::Destination& place) {
+                     rows.multiply(part, pairing.surplus(panel, slice), place);
+                   });
+  }
 }
 
 void Gemm::run_block(const Call& call, const float* weights, Range rows, Range panels, Worker& worker) const {

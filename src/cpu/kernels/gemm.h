@@ -29,11 +29,11 @@ class Gemm : public RowKernel {
                               const simd::Destination& to, Worker& worker) const = 0;
 
   /// Multiplies the rows of `product`, or only some runs of them, by rows `depth` of some panels.
-  void multiply_slice(simd::Product product, const float* weights, Range depth, Range panels,
+  void multiply_slice(const simd::Product& product, const float* weights, Range depth, Range panels,
                       const simd::Destination& to, std::span<const Range> runs = {}) const;
   /// The same for the whole depth, with `depth_offsets_`.
-  void multiply_all(simd::Product product, const float* weights, Range panels,
-                    const simd::Destination& to) const;
+  void multiply_all(simd::Product product, const float* weights, Range panels, const simd::Destination& to,
+                    Worker& worker) const;
 
   /// Calls `f(part of the depth)` for slices in which `rows` stay in the cache while the panels pass.
   template <class F>
@@ -47,6 +47,10 @@ class Gemm : public RowKernel {
   /// The most rows in a block.
   static constexpr Index kMostRows = 240;
 
+  /// Each constructor calls this. The tiling depends on where the elements of a row lie.
+  void set_depth_offsets(std::vector<Index> offsets);
+  std::string gemm_name() const { return pairs_ ? "gemm in pairs" : "gemm"; }
+
   std::vector<Index> depth_offsets_;
   /// From one group's part of a row to the next one's.
   Index group_stride_ = 0;
@@ -57,6 +61,10 @@ class Gemm : public RowKernel {
     Index rows, panels;
   };
 
+  /// Calls `f(product, panel, destination)` with the product of each panel's rows `depth`.
+  template <class F>
+  void for_each_panel(simd::Product product, const float* weights, Range depth, Range panels,
+                      const simd::Destination& to, const F& f) const;
   Tiling tile_for_cache(Index rows) const;
   Tiling tile_for_threads(Index rows, int threads) const;
   Index slice_depth(Index rows) const;
@@ -69,6 +77,8 @@ class Gemm : public RowKernel {
   Output output_;
   Index tile_rows_, lanes_;
   Tiling shared_tiling_;
+  bool pairs_ = false;
+  int threads_;
 };
 
 }  // namespace tempra::cpu

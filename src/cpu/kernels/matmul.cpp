@@ -35,10 +35,10 @@ class MatMul final : public Gemm {
       : Gemm(step, weights, 1, matrix_numbers(step.operands[1].view, weights.panels().matrices()), threads),
         a_(Grid::of(step.operands[0])),
         is_batched_(weights.panels().matrices() > 1) {
-    depth_offsets_ = spaced(weights.panels().depth(), a_.columns.inner().stride);
+    set_depth_offsets(spaced(weights.panels().depth(), a_.columns.inner().stride));
   }
 
-  std::string name() const override { return "gemm"; }
+  std::string name() const override { return gemm_name(); }
   Index granule() const override { return is_batched_ ? output().rows() : 1; }
   Range needs(Range rows) const override { return rows; }
 
@@ -47,7 +47,8 @@ class MatMul final : public Gemm {
                       const simd::Destination& to, Worker& worker) const override {
     auto* row_offsets = worker.scratch<Index>(Use::Offsets, rows.size());
     a_.rows.offsets(rows, row_offsets);
-    multiply_all({.a = a_.at(call), .row_offsets = row_offsets, .rows = rows.size()}, weights, panels, to);
+    multiply_all({.a = a_.at(call), .row_offsets = row_offsets, .rows = rows.size()}, weights, panels, to,
+                 worker);
   }
 
   Grid a_;

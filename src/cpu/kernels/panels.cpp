@@ -38,6 +38,16 @@ void Panels::multiply(simd::Product product, const float* packed, const simd::De
 
 void Weights::fix(const Call& call) { panels_.pack(call, source_, memory_.reserve<float>(panels_.size())); }
 
+void Weights::fix_for_gemm(const Call& call) {
+  if (!Pairing::suits(panels_)) return fix(call);
+  pairing_ = std::make_shared<Pairing>(panels_);
+  auto* to = memory_.reserve<float>(panels_.size());
+  call.team.run(panels_.count(), static_cast<double>(panels_.size()), [&](Index panel, Worker&) {
+    panels_.pack_panel(call, source_, 0, panel, to + panels_.offset(0, panel));
+    if (panels_.stride_of(panel) == panels_.width()) pairing_->balance(panel, to + panels_.offset(0, panel));
+  });
+}
+
 const float* Weights::packed(const Call& call, Memory& scratch) const {
   if (const float* fixed = memory_.data<float>()) return fixed;
   panels_.pack(call, source_, scratch.reserve<float>(panels_.size()));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/pairing.h"
 
 namespace tempra::cpu {
 
@@ -49,6 +49,9 @@ class Weights {
   const Grid& source() const { return source_; }
   /// Packs now, for good. Copies share the result.
   void fix(const Call& call);
+  /// The same for a Gemm, which may then multiply in pairs.
+  void fix_for_gemm(const Call& call);
+  const Pairing* pairing() const { return pairing_.get(); }
   /// Unless they are fixed, they are packed into `scratch`.
   const float* packed(const Call& call, Memory& scratch) const;
 
@@ -56,6 +59,7 @@ class Weights {
   Panels panels_;
   Grid source_;
   Memory memory_;
+  std::shared_ptr<Pairing> pairing_;
 };
 
 /// The recipe of a kernel whose second operand becomes the weights that `describe` gives for its step.
@@ -65,7 +69,8 @@ Recipe recipe_with_weights(const plan::Step& step, const Setup& setup, Describe 
     return {[=](const plan::Step& sized) { return make(sized, describe(sized)); }};
   }
   Weights weights = describe(step);
-  weights.fix(setup.call);
+  const bool is_gemm = std::holds_alternative<ir::MatMul>(*step.op) || !is_depthwise(step);
+  is_gemm ? weights.fix_for_gemm(setup.call) : weights.fix(setup.call);
   return {[=](const plan::Step& sized) { return make(sized, weights); }, 1};
 }
 

@@ -10,7 +10,7 @@ class SparseConv final : public Gemm {
  public:
   SparseConv(const plan::Step& step, const Weights& weights, Windows windows, int threads)
       : Gemm(step, weights, 1, {}, threads), windows_(std::move(windows)) {
-    depth_offsets_ = spaced(windows_.channels(), windows_.channel_stride());
+    set_depth_offsets(spaced(windows_.channels(), windows_.channel_stride()));
   }
 
   std::string name() const override { return "sparse conv gemm"; }

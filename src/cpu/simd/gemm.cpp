@@ -5,15 +5,11 @@
 #include <hwy/foreach_target.h>
 
 #include "core/error.h"
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tempra::cpu::simd::HWY_NAMESPACE {
 namespace {
-
-// Three quarters of the registers hold sums: 6 x 2 vectors of 16, and 6 x 4 of 32.
-constexpr int kPanelVectors = kRegisters / 8;
-constexpr Index kLineFloats = 16;
 
 /// Narrow panels get more rows, to hide the latency of the sums. More than 8 would not fit their addresses in
 /// registers.
@@ -21,17 +17,6 @@ constexpr int most_rows(Index vectors) {
   if (vectors > kPanelVectors) return static_cast<int>((kRegisters - vectors - 1) / vectors);
   return 2 * vectors <= kPanelVectors ? 8 : 6;
 }
-
-/// Walks over the next panel in steps small enough that this whole panel's work hides the fetching.
-struct Prefetcher {
-  const char* place;
-  Index step;
-
-  HWY_INLINE void advance() {
-    __builtin_prefetch(place, 0, 2);
-    place += step;
-  }
-};
 
 /// A tile while its sums are made. If only half of each row's last vector counts, that is kept in `halves`.
 template <int kRows, int kVectors, class Last>
@@ -83,16 +68,16 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
     const float* rows[kRows];
     TEMPRA_UNROLL
     for (int r = 0; r < kRows; ++r) rows[r] = p.a + p.row_offsets[row + r];
-    if (to.residual != nullptr && !p.suspends) {
-      TEMPRA_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const float* residual = to.residual + (row + r) * to.residual_stride;
-        for (Index c = 0; c < kWidth; c += kLineFloats) __builtin_prefetch(residual + c);
-      }
-    }
+    if (to.residual != nullptr && !p.suspends)
+      fetch_tile<kRows, kWidth>(to.residual + row * to.residual_stride, to.residual_stride);
 
     Sums<kRows, kVectors, Last> sums{{last}};
-    p.resumes ? sums.load(to.data + row * to.stride, to.stride) : sums.start(to, 0);
+    const bool is_balanced = kVectors == kPanelVectors && p.scales != nullptr;
+    if (is_balanced) {
+      sums.fill(0);
+    } else {
+      p.resumes ? sums.load(to.data + row * to.stride, to.stride) : sums.start(to, 0);
+    }
     sums.open();
     const float* panel = p.panel;
     const Index* offset = p.depth_offsets;
@@ -114,6 +99,7 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
       sums.for_each([&](Vector& x, int r, Index c, auto)
                         HWY_ATTR { x = hn::Add(x, odd_sums.at[r][c / kLanes]); });
     }
+    if (is_balanced) restore_scale(sums, p, to, row);
     p.suspends ? sums.store(to.data + row * to.stride, to.stride) : sums.finish(to, row, 0);
   }
   shared_prefetcher = prefetcher;
@@ -129,20 +115,11 @@ HWY_INLINE void multiply_rows(Index tile_rows, const Product& p, const Destinati
 
 template <int kVectors, class Last>
 HWY_INLINE void multiply_panel(const Product& p, const Destination& to, Last last) {
-  // Tiles of nearly equal height, since one of a row or two would wait for its own sums.
-  const auto rows = static_cast<unsigned>(p.rows);
-  const unsigned tiles = (rows + most_rows(kVectors) - 1) / most_rows(kVectors);
-  const unsigned height = rows / tiles, tall_rows = rows % tiles * (height + 1);
-
   constexpr unsigned kWidth = kVectors * kLanes;
   constexpr unsigned kBytesPerAdvance = sizeof(float) * kWidth * (kWidth > kLineFloats ? 1 : 2);
-  Prefetcher prefetcher{reinterpret_cast<const char*>(p.panel), 0};
-  if (p.next != nullptr) {
-    prefetcher = {reinterpret_cast<const char*>(p.next),
-                  std::min(64U, (kBytesPerAdvance + tiles - 1) / tiles)};
-  }
-  if (tall_rows > 0) multiply_rows<kVectors>(height + 1, p, to, {0, tall_rows}, last, prefetcher);
-  multiply_rows<kVectors>(height, p, to, {tall_rows, p.rows}, last, prefetcher);
+  for_each_height<most_rows(kVectors), kBytesPerAdvance>(
+      p, [&](Index height, Range rows, Prefetcher& prefetcher)
+             HWY_ATTR { multiply_rows<kVectors>(height, p, to, rows, last, prefetcher); });
 }
 
 template <int kVectors>
@@ -172,7 +149,12 @@ Index tile_rows(Index columns) { return most_rows(divide_up(columns, kLanes)); }
 
 Machine machine() {
   const char* name = kLanes == 16 ? "AVX-512" : HWY_ARCH_ARM_A64 ? "NEON" : hwy::TargetName(HWY_TARGET);
-  return {name, kLanes, kPanelVectors * kLanes};
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const bool has_spare_adders = __builtin_cpu_is("amd");
+#else
+  const bool has_spare_adders = false;  // or too few registers to use them
+#endif
+  return {name, kLanes, kPanelVectors * kLanes, has_spare_adders};
 }
 
 }  // namespace tempra::cpu::simd::HWY_NAMESPACE

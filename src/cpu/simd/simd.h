@@ -19,6 +19,8 @@ struct Machine {
   Index lanes;
   /// The columns of a full panel of packed weights. The last panel may have one vector more.
   Index panel_width;
+  /// Whether its adders are free while it multiplies and adds at its peak.
+  bool has_spare_adders;
 };
 Machine machine();
 
@@ -61,10 +63,34 @@ struct Product {
   const float* next = nullptr;
   /// Whether this adds to partial sums at the destination, and whether it leaves such sums there.
   bool resumes = false, suspends = false;
+  /// What each column's sums are multiplied by if the panel is balanced, or null.
+  const float* scales = nullptr;
+
+  Product for_rows(Range some) const {
+    Product part = *this;
+    part.row_offsets += some.first;
+    part.rows = some.size();
+    return part;
+  }
 };
 void multiply(const Product& product, const Destination& to);
 /// The rows that one register tile has, for a panel of this many columns.
 Index tile_rows(Index columns);
+
+// pairs.cpp: the product of kernels/pairing.h, for panels of the full width.
+
+/// A balanced row holds its elements, and after room for the most, its surplus and its scale.
+constexpr Index kMostPairedDepth = 768, kPairedPitch = kMostPairedDepth + 16;
+constexpr Index kSurplusPlace = kMostPairedDepth, kScalePlace = kSurplusPlace + 1;
+
+// These three return false for what needs the plain form, and leave their operand as it is.
+bool balance_panel(float* panel, Index depth, float* scales);
+bool find_surplus(const float* panel, Index depth, float* surplus);
+bool balance_row(float* to, const Product& product, Index row);
+/// The matrix is a run of balanced rows, and has no offsets.
+void multiply_pairs(const Product& product, const float* surplus, const Destination& to);
+/// The rows of its register tile, or 0 if this instruction set has no vectors.
+Index paired_tile_rows();
 
 // taps.cpp
 
