@@ -85,6 +85,60 @@ class Gpt2(nn.Module):
         return self.gpt2(tokens, attention_mask=torch.ones_like(tokens)).last_hidden_state
 
 
+class Llama(nn.Module):
+    """Four layers with wide heads that share keys, rotary positions, RMS norms and gates."""
+
+    def __init__(self) -> None:
+        from transformers import LlamaConfig, LlamaModel
+
+        super().__init__()
+        sizes = {"vocab_size": 8000, "hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 4}
+        self.llama = LlamaModel(
+            LlamaConfig(**sizes, num_attention_heads=8, num_key_value_heads=2, use_cache=False)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.llama(tokens, attention_mask=torch.ones_like(tokens)).last_hidden_state
+
+
+class SpeechEncoder(nn.Module):
+    """Whisper's, with attention over 1,500 frames."""
+
+    def __init__(self) -> None:
+        from transformers import WhisperConfig
+        from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+        super().__init__()
+        self.encoder = WhisperEncoder(WhisperConfig())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.encoder(x).last_hidden_state
+
+
+class Denoiser(nn.Module):
+    """Blocks of a diffusion model: group norms, SiLU, and attention over all pixels."""
+
+    def __init__(self, width: int = 320, heads: int = 8) -> None:
+        super().__init__()
+        self.heads = heads
+        self.stem = nn.Conv2d(4, width, 3, padding=1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.GroupNorm(32, width), nn.SiLU(), nn.Conv2d(width, width, 3, padding=1))
+            for _ in range(4)
+        )
+        self.attention = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.mix = nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.stem(x)
+        for block in self.blocks:
+            x = x + block(x)
+        pixels = x.flatten(2).transpose(1, 2)
+        q, k, v = self.attention(pixels).reshape(*pixels.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        seen = nn.functional.scaled_dot_product_attention(q, k, v)
+        return pixels + self.mix(seen.transpose(1, 2).flatten(2))
+
+
 def style_transfer() -> nn.Module:
     """Reflected borders, instance normalisation, wide windows and nearest Resize."""
 
@@ -252,7 +306,19 @@ OTHERS = {
     "dcgan": Spec(dcgan, (1, 256, 9, 7)),
     "voxels": Spec(voxels, (1, 1, 40, 48, 56)),
 }
-MODELS = HEADLINE | BATCHED | OTHERS
+# Enough work to fill a GPU.
+LARGE = {
+    "speech-encoder": Spec(SpeechEncoder, (2, 80, 3000)),
+    "llama": Spec(Llama, (2, 1111), vocabulary=8000),
+    "gpt2-long": Spec(Gpt2, (4, 1000), vocabulary=50257),
+    "denoiser": Spec(Denoiser, (2, 4, 56, 72)),
+    "unet-large": Spec(UNet, (4, 3, 520, 392)),
+    "mobilenet-v2-batch32": Spec(classifier("mobilenet_v2"), (32, 3, 224, 224)),
+    "efficientnet-b0-batch24": Spec(classifier("efficientnet_b0"), (24, 3, 224, 224)),
+    "convnext-tiny-batch16": Spec(classifier("convnext_tiny"), (16, 3, 224, 224)),
+    "swin-tiny-batch16": Spec(classifier("swin_t"), (16, 3, 224, 224)),
+}
+MODELS = HEADLINE | BATCHED | OTHERS | LARGE
 
 
 def draw_input(spec: Spec, shape: tuple[int, ...], seed: int) -> Tensor:

@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
         "models",
         nargs="*",
         default=["headline"],
-        help="names from models.py; headline, others or all; or FILE.onnx[,INPUT=1x3x8x8][,INPUT:=VALUE]",
+        help="names from models.py; headline, others, large or all; or FILE.onnx[,INPUT=1x3x8x8][,INPUT:=VALUE]",
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the measurements here")
@@ -50,7 +50,8 @@ def expand(name: str, device: str) -> list[str]:
     import models
 
     headline = [*models.HEADLINE, *(models.BATCHED if device == "cuda" else ())]
-    sets = {"headline": headline, "others": list(models.OTHERS), "all": [*headline, *models.OTHERS]}
+    sets = {"headline": headline, "others": list(models.OTHERS), "large": list(models.LARGE)}
+    sets["all"] = [name for names in sets.values() for name in names]
     if name not in sets and name not in models.MODELS:
         raise KeyError(f"there is no model {name}. Choose from {', '.join([*sets, *models.MODELS])}.")
     return sets.get(name, [name])

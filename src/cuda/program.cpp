@@ -127,7 +127,7 @@ void Plan::finish(const std::vector<Detour>& detours) {
 void Plan::run(std::span<void* const> inputs, std::span<void* const> outputs) {
   const Current current(queue_.context().handle);
   const std::vector<Detour> detours = bind(inputs, outputs);
-  if (queue_.stream() != queue_.own_stream() && is_capturing(queue_.stream())) {
+  if (queue_.is_captured()) {
     if (!detours.empty()) fail("tensors must be aligned to 16 bytes while a CUDA graph is captured");
     queue_.pin_arena();
     sequence_.capture(queue_.stream());
@@ -156,13 +156,15 @@ std::vector<plan::Layer> Plan::profile(std::span<void* const> inputs, std::span<
     repeats.bind(addresses_);
     const auto replay = [&] { repeats.replay(queue_.stream(), queue_.own_stream()); };
     replay();
-    layers.push_back({name_of(job.step), chosen_[i]->label, flops_of(job.step, sizes_),
-                      bytes_of(job.step, buffers, sizes_), queue_.time(replay) / kRepeats});
-    plan::add_tensors(layers.back(), job.step, buffers.buffers, sizes_);
-    if (job.prologue) layers.back().bytes += bytes_of(*job.prologue, buffers, sizes_);
-    if (!job.partner) continue;
-    layers.back().flops += flops_of(*job.partner, sizes_);
-    plan::add_tensors(layers.back(), {.operands = job.partner->operands}, buffers.buffers, sizes_);
+    // Every tensor that the job touches, as one step's.
+    plan::Step whole{.op = job.step.op, .results = job.step.results};
+    for (const plan::Access* access : job.reads()) whole.operands.push_back(*access);
+    for (const plan::Access* access : job.writes()) whole.stores.push_back(*access);
+    double flops = flops_of(job.step, sizes_);
+    for (const auto* other : {&job.partner, &job.prologue}) flops += *other ? flops_of(**other, sizes_) : 0;
+    layers.push_back({name_of(job.step), chosen_[i]->label, flops, bytes_of(whole, buffers, sizes_),
+                      queue_.time(replay) / kRepeats});
+    plan::add_tensors(layers.back(), whole, buffers.buffers, sizes_);
   }
   finish(detours);
   return layers;

@@ -45,7 +45,8 @@ class Tuner {
       for (int other = std::max(job - 1, 0);
            other <= std::min<int>(job + 1, std::ssize(variant_.options) - 1); ++other) {
         const Loaded* kernels = other == job ? loaded.get() : variant_.options[other][0].loaded.get();
-        if (kernels->scratch_bytes == 0) tasks.emplace_back(other, kernels);
+        // A scatter would crawl on the workbench, where all its indices are equal.
+        if (other == job || kernels->scratch_bytes == 0) tasks.emplace_back(other, kernels);
       }
       times.emplace_back(bench_.time(tasks), entrant);
       log("  {:9.2f} us with its neighbours, {:8.2f} expected alone: {}", times.back().first,

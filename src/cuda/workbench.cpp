@@ -64,6 +64,11 @@ void Workbench::prepare(Sequence& sequence, const std::vector<Task>& tasks, int 
       if (kind != plan::Buffer::Kind::Constant && kind != plan::Buffer::Kind::Iota) buffer(access->buffer);
     }
     for (const plan::Access* access : job.writes()) buffer(access->buffer);
+    const int place = static_cast<int>(variant_.work->buffers.size()) + number;
+    if (Tensor& scratch = buffers_[place]; loaded->scratch_bytes != 0) {
+      scratch = queue_.allocate(DType::U8, {loaded->scratch_bytes.value()});
+      addresses_[place] = static_cast<std::byte*>(scratch.data());
+    }
   }
   for (int repeat = 0; repeat < repeats; ++repeat) {
     for (const auto& [number, loaded] : tasks)

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "backends/suite.h"
@@ -188,11 +189,11 @@ TEST_P(Backends, ConvOfOtherTypes) {
 }
 
 Value attend(Case& c, const Dims& batch, const Dim& queries, const Dim& keys, std::int64_t width,
-             std::int64_t value_width, Value bias = {}) {
+             std::int64_t value_width, Value bias = {}, DType stored = F32) {
   const auto matrices = [&](const Dim& rows, std::int64_t columns) {
     Dims shape = batch;
     shape.insert(shape.end(), {rows, columns});
-    return c.input(shape);
+    return cast(c.input(shape, stored), F32);
   };
   const Value q = matrices(queries, width), k = matrices(keys, width), v = matrices(keys, value_width);
   const Value scores = matmul(q, move_axis(k, -1, -2)) * 0.5;
@@ -215,6 +216,52 @@ TEST_P(Backends, AttentionWithMasks) {
     const Value padding = where(c.input({2, 1, 1, n}, Bool), zero, std::numeric_limits<float>::lowest());
     return Values{attend(c, {1, 2}, n, n, 64, 64, later), attend(c, {2, 2}, 5, n, 32, 32, padding),
                   attend(c, {2, 2}, 16, 24, 64, 64, c.weights({2, 16, 24}))};
+  });
+}
+
+TEST_P(Backends, AttentionOnHalves) {
+  for (const auto& [precision, type] : {std::pair{Precision::FP16, F16}, {Precision::BF16, BF16}}) {
+    check([&, precision = precision, type = type](Case& c) {
+      c.builder.precision = precision;
+      return Values{attend(c, {35}, 130, 197, 40, 24, {}, type),
+                    attend(c, {2}, c.open({300, 1, 5}), c.open({700, 129, 0}), 128, 80, {}, type)};
+    });
+  }
+}
+
+TEST_P(Backends, AttentionSkipsOnlyKeysThatHaveNoWeight) {
+  check([](Case& c) {
+    c.builder.precision = Precision::FP16;
+    const Dim n = c.open({523, 70, 300});
+    const Value key = c.builder.iota(n), query = reshape(key, {n, 1}), zero = c.builder.scalar(0, F32);
+    const Value near = where(key <= query, where(key > query - 200, zero, -HUGE_VAL), -HUGE_VAL);
+    // Some queries see no key at all, and then weigh all alike.
+    const Value padded = where(key <= query, where(key > 140, zero, -3e38), -3e38);
+    const Value lengths = c.given(tensor_of({65, 290}, I64, {2, 1, 1, 1}));
+    return Values{attend(c, {2}, n, n, 64, 64, near, F16), attend(c, {2}, n, n, 32, 32, padded, F16),
+                  attend(c, {2, 2}, n, n, 16, 16, where(key < lengths, zero, -3e38), F16)};
+  });
+}
+
+TEST_P(Backends, AttentionWithSharedKeysAndHugeScores) {
+  check([](Case& c) {
+    c.builder.precision = Precision::FP16;
+    const auto heads = [&](std::int64_t count) {
+      const Value rows = cast(c.input({2, 270, 3, count, 64}, F16), F32);
+      return broadcast_to(transpose(rows, {0, 2, 3, 1, 4}), {2, 3, 2, 270, 64});
+    };
+    const Value q = heads(2), k = heads(1), v = heads(1);
+    return Values{matmul(softmax(matmul(q, move_axis(k, -1, -2)) * 0.5, -1), v),
+                  matmul(softmax(matmul(v, move_axis(v, -1, -2)) * 1e12, -1), k)};
+  });
+}
+
+TEST_P(Backends, PoolsAfterFirstLayers) {
+  check_precisions([](Case& c) {
+    const Value x = c.input({2, 3, c.open({45, 9, 70}), c.open({67, 8, 33})});
+    const Value first = pool_layer(conv_layer(c, x, 40, {7, 2}) - 3, ir::Combine::Max, {3, 2});
+    const Value second = pool_layer(tanh(conv_layer(c, x, 6, {5})), ir::Combine::Sum, {2, 2, 1, 0}) * 0.25;
+    return Values{linear(c, move_axis(first, 1, -1), 16), conv_layer(c, second, 5), second};
   });
 }
 

@@ -163,6 +163,15 @@ TEST_P(Backends, Normalization) {
   });
 }
 
+TEST_P(Backends, NormalizationOfGroupsInLargePictures) {
+  check([](Case& c) {
+    c.scale = 10;
+    const Value x = c.input({c.open({1, 3, 2}), c.open({5003, 300, 1}), 4, 10}, F32, 299, 301);
+    return Values{sigmoid(normalize(x, {1, 3}, 1e-5F) * c.weights({4, 10})) + x,
+                  normalize(c.input({2, 61, 67, 3}), {1, 2}, 1e-5F)};
+  });
+}
+
 TEST_P(Backends, NormalizationFarFromZero) {
   check([](Case& c) {
     c.scale = 10;

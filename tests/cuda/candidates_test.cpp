@@ -113,5 +113,23 @@ TEST_F(EveryCandidate, OfAttention) {
   });
 }
 
+TEST_F(EveryCandidate, OfLongAttention) {
+  check(FP16, [](Case& c) {
+    const Value q = half_input(c, {2, 270, 128}), k = half_input(c, {2, 900, 128});
+    return Values{matmul(softmax(matmul(q, transpose(k, {0, 2, 1})), -1), half_input(c, {2, 900, 72}))};
+  });
+}
+
+TEST_F(EveryCandidate, OfAStemAndItsPool) {
+  check(FP16, [](Case& c) {
+    const Value stem = relu(convolve(c, c.input({2, 145, 151, 3}), 40, {7, 2}));
+    return Values{cast(pool(stem, ir::Combine::Max, {3, 2}), DType::F16)};
+  });
+}
+
+TEST_F(EveryCandidate, OfAGroupNorm) {
+  check(FP16, [](Case& c) { return Values{normalize(half_input(c, {3, 1111, 32, 10}), {1, 3}, 1e-5F)}; });
+}
+
 }  // namespace
 }  // namespace tempra::test

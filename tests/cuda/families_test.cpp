@@ -17,7 +17,11 @@ Values one_of_each_family(Case& c) {
   const Value q = c.input({2, 20, 32}), positions = c.input({6, 2}, DType::I64, 0, 3);
   const ir::Expr cell = ir::trace_expr({DType::F32, DType::F32, DType::F32},
                                        [](const Values& in) { return Values{tanh(in[0] + in[1])}; });
+  const Value heads = cast(c.input({2, 260, 32}, DType::F16), DType::F32);
   Values results{
+      pool_layer(conv_layer(c, c.input({1, 3, 20, 20}), 16), ir::Combine::Max, {3, 2}),
+      matmul(softmax(matmul(heads, transpose(heads, {0, 2, 1})) + c.input({260, 260}), -1), heads),
+      normalize(c.input({1, 9000, 4, 10}), {1, 3}, 1e-5F),
       conv_layer(c, conv_layer(c, conv_layer(c, relu(image), 64), 64, {}, 64), 128, {1}),
       matmul(softmax(matmul(q, transpose(q, {0, 2, 1})), -1), q),
       gather(rows, c.indices({3}, 4), 0),
@@ -67,7 +71,7 @@ TEST_P(Compiles, EveryFamilyOfKernels) {
     }
   }
   EXPECT_EQ(cuda::compile("#include \"pack.cuh\"", architecture).substr(1, 3), "ELF");
-  EXPECT_EQ(families.size(), architecture == 90 ? 16 : 14) << ::testing::PrintToString(families);
+  EXPECT_EQ(families.size(), architecture == 90 ? 19 : 15) << ::testing::PrintToString(families);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Compiles, ::testing::Values(75, 80, 86, 87, 89, 90, 100, 120),

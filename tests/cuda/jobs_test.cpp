@@ -1,6 +1,8 @@
 // How a schedule is fitted to a GPU. This needs neither a GPU nor NVRTC.
 #include "cuda/generate/jobs.h"
 
+#include <algorithm>
+
 #include "cuda/backend.h"
 #include "support/harness.h"
 #include "support/layers.h"
@@ -37,6 +39,27 @@ TEST(Jobs, ADeepProductIsSplitOnlyIfItHasFewRows) {
     });
     EXPECT_EQ(work.jobs.back().prologue.has_value(), rows == 128);
   }
+}
+
+TEST(Jobs, APoolJoinsAFirstLayerThatNothingElseReads) {
+  for (const bool is_shared : {false, true}) {
+    const cuda::Work work = work_for([&](Case& c) {
+      const Value stem = relu(conv_layer(c, c.input({1, 3, 40, 40}), 16));
+      const Value pooled = pool_layer(stem, ir::Combine::Max, {3, 2});
+      return is_shared ? Values{pooled, mean(stem, {2, 3})} : Values{pooled};
+    });
+    EXPECT_EQ(std::ranges::any_of(work.jobs, [](const cuda::Job& job) { return job.prologue.has_value(); }),
+              !is_shared);
+  }
+}
+
+TEST(Jobs, LayersShareTheSurveyOfTheirMask) {
+  const cuda::Work work = work_for([](Case& c) {
+    const Value mask = c.input({300, 300});
+    return Values{encoder_block(c, encoder_block(c, c.input({1, 300, 64}), 2, mask), 2, mask)};
+  });
+  EXPECT_EQ(std::ranges::count(work.jobs, true, &cuda::Job::is_survey), 1);
+  EXPECT_EQ(std::ranges::count_if(work.jobs, [](const cuda::Job& job) { return job.survey.has_value(); }), 2);
 }
 
 }  // namespace

@@ -6,21 +6,30 @@
 #include "cuda/generate/product.h"
 
 namespace tempra::cuda {
+namespace {
+
+Candidates joined(Candidates first, Candidates second) {
+  std::ranges::move(second, std::back_inserter(first));
+  return first;
+}
+
+}  // namespace
 
 Candidates candidates_for(Site site) {
   const plan::Step& step = site.job.step;
+  if (site.job.is_survey) return survey_kernels(site);
   if (!step.op) return map_kernels(site);
   if (Product::of(step, site.work.buffers)) {
     Candidates all = site.gpu.has_wgmma() ? hopper_product_kernels(site) : Candidates{};
     if (site.job.partner) return all;
-    if (all.empty()) all = portable_halo_kernels(site);
-    std::ranges::move(portable_product_kernels(site), std::back_inserter(all));
-    return all;
+    return joined(all.empty() ? portable_halo_kernels(site) : std::move(all), portable_product_kernels(site));
   }
   const ir::Node node{*step.op};
+  if (node.is<ir::Window>() && site.job.prologue) return portable_halo_kernels(site);
   if (node.is<ir::Conv, ir::Window>()) return window_kernels(site);
-  if (node.is<ir::Reduce, ir::ArgReduce, ir::Softmax, ir::Normalize>()) return reduction_kernels(site);
-  if (node.is<ir::Attention>()) return attention_kernels(site);
+  if (node.is<ir::Reduce, ir::ArgReduce, ir::Softmax, ir::Normalize>())
+    return joined(reduction_kernels(site), group_norm_kernels(site));
+  if (node.is<ir::Attention>()) return joined(attention_kernels(site), hopper_attention_kernels(site));
   if (node.is<ir::Gather>()) return gather_kernels(site);
   if (node.is<ir::Resample>()) return resample_kernels(site);
   if (node.is<ir::Scatter>()) return scatter_kernels(site);

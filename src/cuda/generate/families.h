@@ -30,6 +30,9 @@ Candidates portable_product_kernels(Site site);
 Candidates portable_halo_kernels(Site site);
 Candidates hopper_product_kernels(Site site);
 Candidates attention_kernels(Site site);
+Candidates hopper_attention_kernels(Site site);
+Candidates survey_kernels(Site site);
+Candidates group_norm_kernels(Site site);
 
 /// The value of `dim` for a cost model, which may be asked about sizes that the model cannot take.
 inline double estimate(const Dim& dim, const Sizes& sizes) {

@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "cuda/generate/scalar_source.h"
+#include "cuda/generate/wgmma.h"
 
 namespace tempra::cuda {
 namespace {
@@ -19,26 +20,6 @@ TensorMap map_of(const Product& p, const plan::View& view) {
     if (map.shape[i] == 1) map.strides[i] = ceil_div(map.shape[i - 1] * map.strides[i - 1], 8) * 8;
   }
   return map;
-}
-
-std::string wgmma_for(Precision precision, int columns) {
-  const int sums = columns / 2;
-  std::string slots, operands;
-  for (int i = 0; i < sums; ++i) {
-    slots += fmt::format("{}%{}", i == 0 ? "" : ", ", i);
-    operands += fmt::format("{}\"+f\"(d[{}])", i == 0 ? "" : ", ", i);
-  }
-  const bool tf32 = precision == Precision::TF32;
-  return fmt::format(
-      "TEMPRA_INLINE void wgmma(float* d, u64 a, u64 b, int add) {{\n  asm volatile(\"{{.reg .pred p; "
-      "setp.ne.b32 p, %{0}, 0; "
-      "wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {{{4}}}, %{5}, %{6}, p, 1, 1{7};}}\"\n"
-      "    : {8} : \"l\"(a), \"l\"(b), \"r\"(add));\n}}\n",
-      sums + 2, columns, tf32 ? 8 : 16,
-      tf32                           ? "tf32"
-      : precision == Precision::FP16 ? "f16"
-                                     : "bf16",
-      slots, sums, sums + 1, tf32 ? "" : ", 0, 0", operands);
 }
 
 }  // namespace
@@ -121,7 +102,7 @@ void Term::write_common(Writer& writer, const plan::Step& step, int tiles_down, 
   writer.constant("kColumns", columns);
   writer.constant("kPaddedColumns", round_up(columns, tile_columns));
   writer.length("rows", product.rows);
-  writer.text(wgmma_for(product.precision, tile_columns));
+  writer.text(define_wgmma("wgmma", product.precision, tile_columns));
   writer.epilogue(step, {columns, product.rows});
 }
 

@@ -26,7 +26,7 @@ struct Term {
   TensorMap map_of_patch(int width, int height) const;
   /// Defines the struct that hopper_product.cuh and hopper_halo.cuh read.
   void write(Writer& writer, std::string_view name, TensorMap map, int tile_columns) const;
-  /// Defines what hopper.cuh needs, the epilogue included.
+  /// Defines what hopper_tile.cuh needs, the epilogue included.
   void write_common(Writer& writer, const plan::Step& step, int tiles_down, int tile_columns) const;
 };
 

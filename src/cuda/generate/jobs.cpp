@@ -5,8 +5,10 @@
 
 #include "core/dtype.h"
 #include "core/fp16_range.h"
+#include "cuda/generate/attention.h"
 #include "cuda/generate/product.h"
 #include "cuda/generate/prologues.h"
+#include "cuda/kernels/mask_survey.h"
 
 namespace tempra::cuda {
 namespace {
@@ -124,6 +126,38 @@ void stage_operand(Work& work, Step& step, const Gpu& gpu) {
   }
 }
 
+// A long mask that heads share is worth a look at which parts of it can be skipped. Layers share that look.
+std::optional<Access> survey_for(Work& work, const Step& step, const Gpu& gpu) {
+  if (!is<ir::Attention>(step) || step.operands.size() < 4 || !suits_hopper_attention(step, work, gpu))
+    return std::nullopt;
+  Access mask = step.operands[3];
+  Dims& shape = mask.view.shape;
+  for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
+    if (mask.view.strides[i] == 0) shape[i] = 1;
+  }
+  if (shape == mask.type.shape || shape.back().upper_bound() <= 256 || shape.rbegin()[1].upper_bound() < 32)
+    return std::nullopt;
+  mask.type.shape = shape;
+
+  auto found = std::ranges::find_if(work.jobs, [&](const Job& job) {
+    return job.is_survey && job.step.extras[0].buffer == mask.buffer && job.step.extras[0].view == mask.view;
+  });
+  if (found == work.jobs.end()) {
+    Dims squares = shape;
+    for (const int i : {0, 1}) squares.rbegin()[i] = ceil_div(shape.rbegin()[i], survey::kSide);
+    const Access store{{DType::U8, squares}, static_cast<int>(work.buffers.size()), View::dense(squares)};
+    work.buffers.push_back({Buffer::Kind::Temporary, DType::U8, product(squares)});
+    Step look{.extras = {mask}, .stores = {store}, .origins = step.origins};
+    found = work.jobs.insert(found, {.step = std::move(look), .is_survey = true});
+  }
+  Access squares = found->step.stores[0];
+  for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
+    if (shape[i] == 1) squares.view.strides[i] = 0;
+    squares.type.shape[i] = squares.view.shape[i] = step.operands[3].view.shape[i];
+  }
+  return squares;
+}
+
 // The largest sum that input `number` enters, through additions whose results are used for nothing else.
 int sum_around(const ir::Expr& expr, int number) {
   const auto input = std::ranges::find_if(expr.code, [&](const ir::Instruction& it) {
@@ -201,17 +235,22 @@ void join_summed_products(Work& work) {
 
 std::vector<const Access*> Job::reads() const {
   std::vector<const Access*> list;
-  for (const Access& access : step.operands) list.push_back(&access);
-  for (const Access& access : step.extras) list.push_back(&access);
-  for (std::size_t i = 0; partner && i < partner->operands.size(); ++i) list.push_back(&partner->operands[i]);
-  for (std::size_t i = 0; prologue && i < prologue->extras.size(); ++i) list.push_back(&prologue->extras[i]);
+  const auto add = [&](const std::vector<Access>& accesses) {
+    for (const Access& access : accesses) list.push_back(&access);
+  };
+  add(prologue && prologue->op ? prologue->operands : step.operands);
+  add(step.extras);
+  if (partner) add(partner->operands);
+  if (prologue) add(prologue->extras);
+  if (survey) list.push_back(&*survey);
   return list;
 }
 
 std::vector<const Access*> Job::writes() const {
   std::vector<const Access*> list;
   for (const Access& access : step.stores) list.push_back(&access);
-  for (std::size_t i = 0; prologue && i < prologue->stores.size(); ++i) list.push_back(&prologue->stores[i]);
+  if (!prologue || prologue->op) return list;
+  for (const Access& access : prologue->stores) list.push_back(&access);
   return list;
 }
 
@@ -225,7 +264,8 @@ Work make_work(plan::Schedule schedule, const Gpu& gpu) {
   Work work{std::move(schedule.buffers)};
   for (Step& step : schedule.steps) {
     stage_operand(work, step, gpu);
-    work.jobs.push_back({std::move(step)});
+    std::optional<Access> survey = survey_for(work, step, gpu);
+    work.jobs.push_back({.step = std::move(step), .survey = std::move(survey)});
   }
   if (gpu.has_wgmma()) join_summed_products(work);
   make_prologues(work, gpu);

@@ -10,8 +10,15 @@ struct Job {
   /// Another product, of which only the operation and operands count. Its result is added to the step's.
   std::optional<plan::Step> partner;
 
-  /// Element-wise code that runs first, in the same kernel. Its first store is the step's operand.
+  /// A step that runs first, in the same kernel, and whose first store is this step's operand. It is
+  /// element-wise code before a norm, or a convolution before a pool. The latter's result never reaches
+  /// memory.
   std::optional<plan::Step> prologue;
+
+  /// What another job has found in each square of this Attention's mask. See mask_survey.h.
+  std::optional<plan::Access> survey;
+  /// Whether it is that other job. The mask is then its one extra.
+  bool is_survey = false;
 
   std::vector<const plan::Access*> reads() const;
   std::vector<const plan::Access*> writes() const;
@@ -23,8 +30,8 @@ struct Work {
 };
 
 /// Fits a schedule to a GPU. It keeps in 16 bits what the tensor cores read in 16 bits, copies operands that
-/// the fast kernels cannot read where they are, joins products that are summed, and gives norms prologues.
-/// Buffers keep their numbers.
+/// the fast kernels cannot read where they are, joins products that are summed, and gives norms and pools
+/// prologues. Buffers keep their numbers.
 Work make_work(plan::Schedule schedule, const Gpu& gpu);
 
 }  // namespace tempra::cuda

@@ -36,6 +36,8 @@ struct Lines {
     along_columns = !may_cross || along_stride == 1 || across_stride != 1;
     order = along_columns ? kept : axes;
     for (const int axis : along_columns ? axes : kept) order.push_back(axis);
+    const plan::View merged = arranged(step.operands[0]).view.merged();
+    if (along_columns && !merged.shape.empty()) piece = merged.shape.back();
   }
 
   Grid grid() const { return along_columns ? Grid{length, count} : Grid{count, length}; }
@@ -47,6 +49,8 @@ struct Lines {
 
   Dims shape;
   Dim length = 1, count = 1;
+  /// The most elements of a line that are neighbours, if it runs along columns.
+  Dim piece = 0;
   bool along_columns;
   std::vector<int> order;
 };
@@ -109,8 +113,12 @@ double reduction_cost(const Gpu& gpu, const Lines& lines, Shares shares, const S
                            (shares.team > 32 || !lines.along_columns ? 30 : 0);
   const double issued = std::ceil(blocks / gpu.multiprocessors) * shares.threads / 128 *
                         (pieces * (12 + 6 * shares.vector) * std::max(1.0, 16 / contiguous) + combining + 40);
+  // A line that lies in short pieces uses little of each sector of memory.
+  const double piece = estimate(lines.piece, sizes), elements = pieces * shares.threads * shares.vector;
+  const bool is_scattered = lines.along_columns && piece < std::min(64.0, estimate(lines.length, sizes));
+  const double waste = is_scattered ? std::ceil(blocks / gpu.multiprocessors) * elements * 12 / piece : 0;
   return kLaunchMicroseconds +
-         (issued + std::ceil(pieces / 4) * 400 + combining * 5 + (shares.blocks > 1 ? 1200 : 0)) /
+         (issued + waste + std::ceil(pieces / 4) * 400 + combining * 5 + (shares.blocks > 1 ? 1200 : 0)) /
              kCyclesPerMicrosecond;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/generate/families.h"
 #include "cuda/generate/product.h"
 
 namespace tempra::cuda {
@@ -75,20 +76,53 @@ std::optional<Step> split_depth(Work& work, Step& step, const Gpu& gpu) {
   return rest;
 }
 
+std::optional<Step> prologue_of_norm(Work& work, Step& before, const Step& norm, const Gpu& gpu) {
+  const std::optional<std::size_t> store = store_for(before, norm);
+  if (!store) return std::nullopt;
+  std::optional<Step> prologue = before.op ? split_depth(work, before, gpu) : std::exchange(before, {});
+  if (!prologue) return std::nullopt;
+  std::swap(prologue->stores[0], prologue->stores[*store]);
+  std::swap(prologue->epilogue.results[0], prologue->epilogue.results[*store]);
+  return prologue;
+}
+
+// Whether its windows are small and hardly overlap, so that a patch holds many.
+bool fits_patches(const ir::Sliding& pool) {
+  const auto fits = [&](int i) {
+    return pool.taps[i] <= std::min<std::int64_t>(4, pool.strides[i] + 1) &&
+           pool.strides[i] == std::clamp<std::int64_t>(pool.strides[i], 2, 4) && pool.dilations[i] == 1 &&
+           pool.pads[i].is_constant() && std::abs(pool.pads[i].value()) < 4;
+  };
+  return pool.taps.size() == 2 && fits(0) && fits(1);
+}
+
+std::optional<Step> prologue_of_pool(const Work& work, Step& before, const Step& pool, const Gpu& gpu) {
+  const Access& input = pool.operands[0];
+  if (!fits_patches(std::get<ir::Window>(*pool.op).sliding) || !Product::of(before, work.buffers) ||
+      before.stores.size() != 1 || before.stores[0].buffer != input.buffer ||
+      before.stores[0].view.merged() != input.view.merged() || before.results[0] != input.type ||
+      work.buffers[input.buffer].kind != plan::Buffer::Kind::Temporary) {
+    return std::nullopt;
+  }
+  std::int64_t readers = 0;
+  for (const Job& job : work.jobs) readers += std::ranges::count(job.reads(), input.buffer, &Access::buffer);
+  const Job joined{.step = pool, .prologue = before};
+  if (readers != 1 || portable_halo_kernels({work, joined, gpu}).empty()) return std::nullopt;
+  return std::exchange(before, {});
+}
+
 }  // namespace
 
 void make_prologues(Work& work, const Gpu& gpu) {
   for (std::size_t i = 1; i < work.jobs.size(); ++i) {
-    Job &before = work.jobs[i - 1], &norm = work.jobs[i];
-    const std::optional<std::size_t> store =
-        before.partner ? std::nullopt : store_for(before.step, norm.step);
-    if (!store) continue;
-    norm.prologue = before.step.op ? split_depth(work, before.step, gpu) : std::exchange(before.step, {});
-    if (!norm.prologue) continue;
-    std::swap(norm.prologue->stores[0], norm.prologue->stores[*store]);
-    std::swap(norm.prologue->epilogue.results[0], norm.prologue->epilogue.results[*store]);
-    norm.step.origins.insert(norm.step.origins.begin(), norm.prologue->origins.begin(),
-                             norm.prologue->origins.end());
+    Job &before = work.jobs[i - 1], &job = work.jobs[i];
+    if (before.partner || !job.step.op) continue;
+    job.prologue = std::holds_alternative<ir::Window>(*job.step.op)
+                       ? prologue_of_pool(work, before.step, job.step, gpu)
+                       : prologue_of_norm(work, before.step, job.step, gpu);
+    if (!job.prologue) continue;
+    job.step.origins.insert(job.step.origins.begin(), job.prologue->origins.begin(),
+                            job.prologue->origins.end());
   }
 }
 

@@ -2,6 +2,7 @@
 // time, with a running maximum and sum; kShares warps divide the keys among them. Scores and softmax are in
 // fp32.
 #include "mma.cuh"
+#include "running_softmax.cuh"
 
 constexpr int kKeySlices = ceil_div(kKeyLength, 16), kValueTiles = ceil_div(kValueLength, 16) * 2;
 constexpr int kKeyPitch = kKeySlices * 32 + 16, kValuePitch = kValueTiles * 16 + 16;
@@ -28,34 +29,6 @@ TEMPRA_INLINE void load_tile(const Params& p, char* tile, Index first, Index row
   }
 }
 
-template <class Combine>
-TEMPRA_INLINE float across_quad(float value, Combine combine) {
-  value = combine(value, shuffle_xor(value, 1));
-  return combine(value, shuffle_xor(value, 2));
-}
-
-// What a thread knows of its two queries.
-struct Running {
-  float highest[2], total[2];
-  float sums[kValueTiles][4];
-
-  // Turns scores into weights, and rescales what came before.
-  TEMPRA_INLINE void absorb(float (&scores)[kKeys / 8][4]) {
-    FOR_UNROLLED (int half = 0; half < 2; ++half) {
-      float top = highest[half];
-      FOR_UNROLLED (auto& tile : scores) top = fmaxf(top, fmaxf(tile[2 * half], tile[2 * half + 1]));
-      top = across_quad(top, Max{});
-      const float base = top == lowest<float>() ? 0 : top, decay = quick::exp(highest[half] - base);
-      highest[half] = top;
-      total[half] *= decay;
-      FOR_UNROLLED (int e = 2 * half; e < 2 * half + 2; ++e) {
-        FOR_UNROLLED (auto& tile : sums) tile[e] *= decay;
-        FOR_UNROLLED (auto& tile : scores) total[half] += tile[e] = quick::exp(tile[e] - base);
-      }
-    }
-  }
-};
-
 // Joins the shares, and runs the epilogue on whole vectors.
 TEMPRA_INLINE void finish_queries(const Params& p, const Partial* partials, Index first_query, Index batch) {
 #pragma unroll 2
@@ -70,7 +43,7 @@ TEMPRA_INLINE void finish_queries(const Params& p, const Partial* partials, Inde
     FOR_UNROLLED (int share = 0; share < kShares; ++share) {
       const Partial& partial = partials[share * kQueries + row];
       const auto sums = reinterpret_cast<const Vec<float, 8>&>(partial.sums[column]);
-      const float weight = kShares == 1 ? 1 : quick::exp(partial.highest - highest);
+      const float weight = kShares == 1 ? 1 : Running<kValueTiles>::weight_of(partial.highest - highest);
       total += weight * partial.total;
       FOR_UNROLLED (int j = 0; j < 8; ++j) values[j] += weight * sums[j];
     }
@@ -103,20 +76,18 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
   load_tile<Queries, kQueries, kKeyLength, kKeyPitch>(p, shared, first_query, queries(p), batch);
   for (int step = 0; step < kStages; ++step) request(step);
 
-  Running running{{lowest<float>(), lowest<float>()}};
+  Running<kValueTiles> running;
   for (int step = 0; step < steps; ++step) {
-    const Index first_key = Index(step) * kStageKeys + share * kKeys + pair;
+    const Index first_key = Index(step) * kStageKeys + share * kKeys;
     const char* key_tile = stage(step) + share * kKeys * kKeyPitch;
     const char* value_tile = stage(step) + kStageKeys * kKeyPitch + share * kKeys * kValuePitch;
-    Vec<Bias::Stored, 2> bias[kKeys / 8][2];
-    FOR_UNROLLED (int i = 0; kBiased && i < kKeys / 4; ++i) {
-      const Place at{first_key + i / 2 * 8, lesser(query + i % 2 * 8, queries(p) - 1), batch};
-      bias[i / 2][i % 2] = fetch<Bias, 2>(p, at, valid_columns<2>(at.column, keys(p)));
-    }
+    Vec<Bias::Stored, 2> bias[kKeys / 4];
+    FOR_UNROLLED (int i = 0; kBiased && i < kKeys / 4; ++i)
+      bias[i] = fetch_bias(p, i, first_key, query, batch);
     await_copies<kStages - 1>();
     __syncthreads();
 
-    float scores[kKeys / 8][4] = {};
+    Scores scores = {};
     u32 a[4], b[4];
     FOR_UNROLLED (int k = 0; k < kKeySlices; ++k) {
       load_matrices(a, shared + warp * 16 * kKeyPitch + k * 32 + lane_offset_in_a(kKeyPitch));
@@ -125,15 +96,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
         mma<Element>(scores[n], a, b[0], b[1]), mma<Element>(scores[n + 1], a, b[2], b[3]);
       }
     }
-    FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) {
-      float& score = scores[i / 4][i % 4];
-      score = kBiased ? score * scale() + bias[i / 4][i % 4 / 2][i % 2] : score * scale();
-      if (keys(p) % kStageKeys != 0 && first_key + i / 4 * 8 + i % 2 >= keys(p)) score = lowest<float>();
-    }
+    FOR_UNROLLED (int i = 0; kBiased && i < kKeys / 2; ++i)
+      scores[i / 4][i % 4] = scores[i / 4][i % 4] * scale() + bias[i / 2][i % 2];
+    if (keys(p) % kStageKeys != 0) drop_absent_keys(p, scores, first_key);
     running.absorb(scores);
     FOR_UNROLLED (int k = 0; k < kKeys / 16; ++k) {
-      FOR_UNROLLED (int i = 0; i < 4; ++i)
-        a[i] = narrow_pair<Element>(scores[2 * k + i / 2][i % 2 * 2], scores[2 * k + i / 2][i % 2 * 2 + 1]);
+      narrow_weights(a, scores, k);
       FOR_UNROLLED (int n = 0; n < kValueTiles; n += 2) {
         load_matrices<true>(b, value_tile + k * 16 * kValuePitch + n * 16 + lane_offset_in_a(kValuePitch));
         mma<Element>(running.sums[n], a, b[0], b[1]), mma<Element>(running.sums[n + 1], a, b[2], b[3]);

@@ -52,13 +52,19 @@ class Finisher {
 
   template <class Read>
   TEMPRA_INLINE void run(const Params& p, Read read) {
+    run(p, read, [](int, const auto&) {});
+  }
+
+  // `keep` is given what each fragment stores first, also where its target does not exist.
+  template <class Read, class Keep>
+  TEMPRA_INLINE void run(const Params& p, Read read, Keep keep) {
     FOR_UNROLLED (int i = 0; i < kCount; ++i) {
       const Target target = locate_(i);
       const Extras<kRun> extras = extras_[i % kAhead];
       if (i + kAhead < kCount) request(p, i + kAhead);
       Result values[kRun];
       read(i, values);
-      finish(p, target.at, values, extras, target.exists ? target.valid : 0);
+      keep(i, finish(p, target.at, values, extras, target.exists ? target.valid : 0));
     }
   }
 

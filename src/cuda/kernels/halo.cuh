@@ -1,6 +1,7 @@
 // Thin convolutions with mma.sync. The weights stay in shared memory, and each patch of the input is loaded
 // once with its halo: a tap is only another address in it. A patch is 16 pixels wide, and each warp takes
-// kTilesDown of its rows. With two stages the next patch arrives meanwhile.
+// kTilesDown of its rows. With two stages the next patch arrives meanwhile. If a pool follows, patches
+// overlap as its windows do. Otherwise the pool's constants are those of a window of one tap.
 #include "fragments.cuh"
 #include "mma.cuh"
 #include "permutation.cuh"
@@ -9,6 +10,10 @@ constexpr int kChunk = 16 / sizeof(Element), kPatchHeight = kWarpsDown * kTilesD
 constexpr int kTileColumns = kThreads / 32 / kWarpsDown * kTilesAcross * 8;
 constexpr int kHaloWidth = 15 * kStrideX + (kTapsX - 1) * kDilationX + 1;
 constexpr int kHaloHeight = (kPatchHeight - 1) * kStrideY + (kTapsY - 1) * kDilationY + 1;
+
+// The pixels of the final result that a patch makes.
+constexpr int kMadeAcross = (16 - kPoolTapsX) / kPoolStrideX + 1,
+              kMadeDown = (kPatchHeight - kPoolTapsY) / kPoolStrideY + 1;
 
 struct Patch {
   int x, y;
@@ -29,8 +34,15 @@ struct Patch {
 #include "halo_wide.cuh"
 #endif
 
-constexpr int kStagesAt = kTileColumns * kWeightPitch;
-static_assert(kStagesAt + kStages * kHaloHeight * kLineBytes <= kSharedBytes);
+#if TEMPRA_POOLS
+#include "halo_pool.cuh"
+#else
+constexpr int kKeptBytes = 0;
+#endif
+
+constexpr int kStagesAt = kTileColumns * kWeightPitch,
+              kKeptAt = kStagesAt + kStages * kHaloHeight * kLineBytes;
+static_assert(kKeptAt + kKeptBytes <= kSharedBytes);
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResident)
     tempra_halo(const __grid_constant__ Params p) {
@@ -46,12 +58,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
                            from.row < kColumns ? kChunk : 0);
   }
 
-  const int height = axis(p, 0).out, width = axis(p, 1).out;
-  const u32 wide = ceil_div(width, 16), high = ceil_div(height, kPatchHeight),
+  const u32 height = axis(p, 0).out, width = axis(p, 1).out;
+  const u32 wide = ceil_div(made_width(p), kMadeAcross), high = ceil_div(made_height(p), kMadeDown),
             patches = images(p) * wide * high, stride = gridDim.x / kAcross;
   const auto patch_at = [&](u32 place) {
     const u32 number = in_order(p, place, patches);
-    return Patch{int(number % wide * 16), int(number / wide % high * kPatchHeight),
+    return Patch{int(number % wide * kMadeAcross * kPoolStrideX) - kPoolPadX,
+                 int(number / wide % high * kMadeDown * kPoolStrideY) - kPoolPadY,
                  Index(number / wide / high)};
   };
   const auto stage = [&](u32 count) {
@@ -69,11 +82,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
     const Patch patch = patch_at(number);
     auto epilogue = start_epilogue<kFragments, 160>(p, [&](int f) {
       const Fragment fragment{f};
-      const int x = patch.x + fragment.row(), y = patch.y + warp_row + fragment.tile(),
-                column = first_column + warp_column + fragment.column();
-      return Target{{column, (patch.image * height + lesser(y, height - 1)) * width + lesser(x, width - 1)},
+      const u32 x = patch.x + fragment.row(), y = patch.y + warp_row + fragment.tile();
+      const int column = first_column + warp_column + fragment.column();
+      return Target{{column, (patch.image * int(height) + int(lesser(y, height - 1))) * int(width) +
+                                 int(lesser(x, width - 1))},
                     kColumns % kTileColumns == 0 ? kRun : valid_columns<kRun>(column, kColumns),
-                    x < width && y < height};
+                    !TEMPRA_POOLS && x < width && y < height};
     });
     delivery.finish(stage(count));
     await_copies<0>();
@@ -82,6 +96,18 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
     Sums sums = {};
     multiply(stage(count) + warp_row * kStrideY * kLineBytes, shared + warp_column * kWeightPitch, sums);
     if (kStages == 1) __syncthreads(), request(number + stride, 0);
-    epilogue.run(p, [&](int f, float(&values)[kRun]) { Fragment{f}.read(sums, values); });
+    const auto read = [&](int f, float(&values)[kRun]) { Fragment{f}.read(sums, values); };
+#if TEMPRA_POOLS
+    epilogue.run(p, read, [&](int f, const Kept<kRun>& results) {
+      const Fragment fragment{f};
+      const int x = fragment.row(), y = warp_row + fragment.tile();
+      kept_at<kRun>(shared + kKeptAt, x, y, warp_column + fragment.column()) =
+          u32(patch.x + x) < width && u32(patch.y + y) < height ? results : pool_padding<kRun>();
+    });
+    __syncthreads();
+    pool_patch(p, shared + kKeptAt, patch, first_column);
+#else
+    epilogue.run(p, read);
+#endif
   }
 }

@@ -1,12 +1,10 @@
 // Hopper's barriers, bulk copies and warpgroup products. Tiles in shared memory have rows of 128 bytes in the
-// 128-byte swizzle. The host generates wgmma(), whose operands depend on the tile's width.
+// 128-byte swizzle.
 #pragma once
 
 #include "cluster.cuh"
-#include "fragments.cuh"
 
 constexpr int kRowBytes = 128, kRowElements = kRowBytes / sizeof(Element);
-constexpr int kTileColumns = kTilesAcross * 8, kWeightBytes = kTileColumns * kRowBytes;
 
 struct Barrier {
   u32 address;
@@ -32,6 +30,18 @@ struct Barrier {
         "again;}" ::"r"(address),
         "r"(parity)
         : "memory");
+  }
+};
+
+// A place in a ring of stages, and how often the ring has gone round.
+template <int kRing>
+struct Slot {
+  int stage;
+  u32 parity;
+
+  TEMPRA_INLINE explicit Slot(u32 step) : stage(step % kRing), parity(step / kRing & 1) {}
+  TEMPRA_INLINE void advance() {
+    if (++stage == kRing) stage = 0, parity ^= 1;
   }
 };
 
@@ -93,6 +103,11 @@ TEMPRA_INLINE u64 describe(u32 address, u32 group_bytes = 8 * kRowBytes) {
   return (address & 0x3FFFF) >> 4 | 1ULL << 16 | u64(group_bytes >> 4) << 32 | 1ULL << 62;
 }
 
+// An operand with the depth down its columns, whose blocks of 128 bytes across lie `block_bytes` apart.
+TEMPRA_INLINE u64 describe_transposed(u32 address, u32 block_bytes) {
+  return describe(address) & ~(0x3FFFULL << 16) | u64(block_bytes >> 4) << 16;
+}
+
 TEMPRA_INLINE u64 moved(u64 operand, u32 bytes) { return operand >> 32 << 32 | u32(operand) + bytes / 16; }
 
 TEMPRA_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -102,16 +117,16 @@ TEMPRA_INLINE void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-// Keeps the compiler from using the sums before the wait that precedes this.
-TEMPRA_INLINE void settle(Sums& sums) {
-  FOR_UNROLLED (auto& tile : sums) {
-    FOR_UNROLLED (float& sum : tile) asm volatile("" : "+f"(sum)::"memory");
+// Keeps the compiler from moving uses of these registers across the wait or the fence beside this.
+template <class T, int kRows, int kColumns>
+TEMPRA_INLINE void settle(T (&registers)[kRows][kColumns]) {
+  FOR_UNROLLED (auto& row : registers) {
+    FOR_UNROLLED (T& value : row) {
+      if constexpr (kSame<T, float>) asm volatile("" : "+f"(value)::"memory");
+      if constexpr (kSame<T, u32>) asm volatile("" : "+r"(value)::"memory");
+    }
   }
 }
 
 // The same in every lane, in a way that the compiler can see.
 TEMPRA_INLINE int uniform_warp() { return __shfl_sync(~0U, threadIdx.x / 32, 0); }
-
-TEMPRA_INLINE int valid_in_tile(Index column) {
-  return kColumns % kTileColumns == 0 ? kRun : valid_columns<kRun>(column, kColumns);
-}

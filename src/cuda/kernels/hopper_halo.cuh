@@ -2,7 +2,7 @@
 // loaded once with its halo: a tap is only another address in it. Each warpgroup works alone on patches 8
 // pixels wide and kTilesDown times 8 high, with kStages of them in flight, so one's epilogue hides behind the
 // others' products.
-#include "hopper.cuh"
+#include "hopper_tile.cuh"
 
 constexpr int kGroups = kThreads / 128, kPatchHeight = kTilesDown * 8,
               kAcross = ceil_div(kColumns, kTileColumns);

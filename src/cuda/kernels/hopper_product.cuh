@@ -2,7 +2,7 @@
 // TMA. A team of kGroups warpgroups multiplies a tile; two teams take turns, so that one's epilogue hides
 // behind the other's products. The depth is that of the Term First and then, if it has any blocks, of Second.
 // A cluster either splits the depth kSplit ways, or is a pair of tiles that share their loads of weights.
-#include "hopper.cuh"
+#include "hopper_tile.cuh"
 
 constexpr int kTileRows = kGroups * kTilesDown * 64, kTeamWarps = kGroups * 4,
               kMathWarps = kTeams * kTeamWarps;
@@ -28,17 +28,6 @@ struct Block {
   TEMPRA_INLINE Barrier delivered() const { return full()[2 * kStages + 2]; }
   TEMPRA_INLINE int row_of(int tile) const { return first_row + int(u32(tile) / kAcross) * row_step; }
   TEMPRA_INLINE int column_of(int tile) const { return u32(tile) % kAcross * kTileColumns; }
-};
-
-// A place in the ring, and how often the ring has gone round.
-struct Slot {
-  int stage;
-  u32 parity;
-
-  TEMPRA_INLINE explicit Slot(u32 step) : stage(step % kStages), parity(step / kStages & 1) {}
-  TEMPRA_INLINE void advance() {
-    if (++stage == kStages) stage = 0, parity ^= 1;
-  }
 };
 
 template <class Term>
@@ -80,7 +69,7 @@ TEMPRA_INLINE void produce(const Params& p, const Block& block) {
   const int early = lesser(block.steps, kStages);
   for (int step = 0; step < early; ++step)
     load_weights(p, block, step, block.first_step + step, block.column_of(block.first_tile));
-  Slot slot(0);
+  Slot<kStages> slot(0);
   for (int tile = block.first_tile; tile < block.tiles; tile += block.tile_stride) {
     const int row = block.row_of(tile), column = block.column_of(tile);
     const Pixel first = corner_of<First>(p, row), second = corner_of<Second>(p, row);
@@ -113,7 +102,7 @@ TEMPRA_INLINE void multiply(const Block& block, int count, int warp, Sums& sums)
   if (kTeams > 1 && count > 0) block.turn()[team].await((count - 1) / 2 & 1);
   const u64 input = describe(block.shared + warp / 4 * kTilesDown * 64 * kRowBytes),
             weights = describe(block.shared + kInputBytes);
-  Slot slot(count * block.steps);
+  Slot<kStages> slot(count * block.steps);
   int previous = 0;
 #pragma unroll 1
   for (int step = 0; step < block.steps; ++step, slot.advance()) {

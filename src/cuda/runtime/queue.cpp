@@ -76,6 +76,8 @@ Queue::Queue(const Context& context, const FaultNames& names)
 // Freeing device and pinned memory waits for the work that uses it.
 Queue::~Queue() = default;
 
+bool Queue::is_captured() const { return stream_ != own_stream_.get() && is_capturing(stream_); }
+
 Tensor Queue::allocate(DType type, Shape shape) {
   struct Lease {
     std::weak_ptr<Pool> pool;
@@ -89,7 +91,7 @@ Tensor Queue::allocate(DType type, Shape shape) {
   };
   const Current current(context_.handle);
   const std::size_t bytes = size_class(element_count(shape) * size_of(type));
-  const bool captured = stream_ != own_stream_.get() && is_capturing(stream_);
+  const bool captured = is_captured();
   const std::shared_ptr<Lease> lease(new Lease{pool_, pool_->take(bytes, captured), bytes, captured});
   return {type, std::move(shape), lease->memory.get(), Device::cuda(context_.index), lease};
 }

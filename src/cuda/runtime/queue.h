@@ -38,6 +38,8 @@ class Queue final : public plan::Queue {
   CUstream stream() const { return stream_; }
   /// A stream that only this queue captures on.
   CUstream own_stream() const { return own_stream_.get(); }
+  /// Whether the caller is capturing a graph on the current stream.
+  bool is_captured() const;
   int* fault() const { return reinterpret_cast<int*>(fault_.get()); }
   /// Throws if a kernel that has ended met a bad index.
   void report_fault();

@@ -1,0 +1,15 @@
+// What a survey of an attention mask says of each square of it. The host compiler and NVRTC both read this.
+#pragma once
+
+namespace tempra::cuda::survey {
+
+constexpr int kSide = 64;
+
+// A square without any of these bits may hold anything.
+constexpr unsigned kZero = 1;
+// All its keys are masked.
+constexpr unsigned kMasked = 2;
+// Each of its queries has a key that is not, so for them a masked key has no weight.
+constexpr unsigned kAnchors = 4;
+
+}  // namespace tempra::cuda::survey
