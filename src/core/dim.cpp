@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/interrupt.h"
 
 namespace tempra {
 namespace {
@@ -102,6 +103,7 @@ struct DimAlgebra {
   }
 
   static Dim normalized(Int constant, Terms list) {
+    if (list.size() > 64) check_interrupt();
     std::ranges::sort(list, [](const Term& a, const Term& b) { return order_factors(a, b) < 0; });
     Terms merged;
     for (Term& term : list) {
@@ -157,21 +159,24 @@ struct DimAlgebra {
     return sum;
   }
 
-  // Proves what ranges alone cannot, such as s - s/2 >= 0, by bounding one atom with its own arguments.
-  static bool never_negative(const Dim& dim, int depth = 3) {
+  // Proves what ranges alone cannot, such as s - s/2 >= 0, by bounding one atom with its own arguments. It
+  // gives up once it has looked at `budget` terms, since its work grows as a high power of their number.
+  static bool never_negative(const Dim& dim, Int& budget, int depth = 3) {
     const Range known = range(dim);
     if (known.low >= 0 || known.high < 0 || depth == 0) return known.low >= 0;
     return std::ranges::any_of(terms(dim), [&](const Term& term) {
-      if (term.factors.size() != 1 || term.factors[0]->is_symbol()) return false;
+      if (term.factors.size() != 1 || term.factors[0]->is_symbol() || (budget -= std::ssize(terms(dim))) < 0)
+        return false;
       const Atom& atom = *term.factors[0];
       const Int c = term.coefficient;
       const Dim rest = dim - normalized(0, {term});
       if (atom.kind == Kind::FloorDiv) {
         const Dim& by = atom.args[1];
         if (!by.is_constant() || by.value() <= 0) return false;
-        return never_negative(by * rest + (atom.args[0] - (c > 0 ? by - 1 : 0)) * c + by - 1, depth - 1);
+        return never_negative(by * rest + (atom.args[0] - (c > 0 ? by - 1 : 0)) * c + by - 1, budget,
+                              depth - 1);
       }
-      const auto holds = [&](const Dim& arg) { return never_negative(rest + arg * c, depth - 1); };
+      const auto holds = [&](const Dim& arg) { return never_negative(rest + arg * c, budget, depth - 1); };
       const bool one_is_enough = atom.kind == (c > 0 ? Kind::Max : Kind::Min);
       return one_is_enough ? std::ranges::any_of(atom.args, holds) : std::ranges::all_of(atom.args, holds);
     });
@@ -183,7 +188,8 @@ struct DimAlgebra {
     const auto modest = [](const Dim& dim) {
       return dim.constant_ > -kLongestAxis && dim.constant_ < kLongestAxis;
     };
-    return modest(a) && modest(b) && never_negative(b - a);
+    Int budget = 2000;
+    return modest(a) && modest(b) && never_negative(b - a, budget);
   }
 
   // Min, Max and Broadcast hold a set of arguments, however they were nested.

@@ -56,7 +56,9 @@ class Tuner {
     std::ranges::sort(times);
     contest.entrants.clear();
     for (const auto& [time, entrant] : times) {
-      if (contest.entrants.size() < 2 + times.size() / 4 && time < times[0].first * 1.15)
+      const bool is_close = contest.entrants.size() < 2 + times.size() / 4 && time < times[0].first * 1.15;
+      // Only the network has the real mask, and so shows how much each kernel skips.
+      if (is_close || (!variant_.work->jobs[job].survey.empty() && contest.entrants.size() < 12))
         contest.entrants.push_back(entrant);
     }
     adopt(contest, contest.entrants[0]);

@@ -15,6 +15,7 @@ Ints order_of(const Rewriter& graph, const Node& transpose) {
   Ints axes(order.empty() && shape != nullptr ? shape->size() : order.size());
   std::iota(axes.rbegin(), axes.rend(), 0);
   if (order.empty()) return axes;
+  for (std::int64_t& axis : order) axis += axis < 0 ? std::ssize(order) : 0;
   return std::ranges::is_permutation(order, axes) ? order : Ints{};
 }
 

@@ -239,6 +239,7 @@ TEST_P(Backends, AttentionSkipsOnlyKeysThatHaveNoWeight) {
     const Value padded = where(key <= query, where(key > 140, zero, -3e38), -3e38);
     const Value lengths = c.given(tensor_of({65, 290}, I64, {2, 1, 1, 1}));
     return Values{attend(c, {2}, n, n, 64, 64, near, F16), attend(c, {2}, n, n, 32, 32, padded, F16),
+                  attend(c, {2}, n, n, 16, 16, near + c.input({n, n}), F16),
                   attend(c, {2, 2}, n, n, 16, 16, where(key < lengths, zero, -3e38), F16)};
   });
 }

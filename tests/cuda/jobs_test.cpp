@@ -59,7 +59,7 @@ TEST(Jobs, LayersShareTheSurveyOfTheirMask) {
     return Values{encoder_block(c, encoder_block(c, c.input({1, 300, 64}), 2, mask), 2, mask)};
   });
   EXPECT_EQ(std::ranges::count(work.jobs, true, &cuda::Job::is_survey), 1);
-  EXPECT_EQ(std::ranges::count_if(work.jobs, [](const cuda::Job& job) { return job.survey.has_value(); }), 2);
+  EXPECT_EQ(std::ranges::count_if(work.jobs, [](const cuda::Job& job) { return !job.survey.empty(); }), 2);
 }
 
 }  // namespace

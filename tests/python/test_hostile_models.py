@@ -96,6 +96,24 @@ def test_size_that_overflows_in_a_call_is_refused(device):
     assert engine([[1.0]], [1, 2]).tolist() == [[1, 1]]
 
 
+@pytest.mark.parametrize("rank", [8, 64])
+def test_reshape_to_many_lengths_that_are_read(rank):
+    model = parse(f"(float[n, 4] x, int64[{rank}] shape) => (float[] y) {{ y = Reshape(x, shape) }}")
+    x = random(3, 4)
+    y = tempra.build(model, "cpu")(x, [0] + [1] * (rank - 3) + [-1, 2])
+    np.testing.assert_array_equal(y, x.reshape([3] + [1] * (rank - 3) + [2, 2]))
+
+
+def test_negative_axes_of_a_transpose_count_from_the_end():
+    model = parse("""(float[2, 3, 4] x) => (float[] y) {
+        a = Transpose <perm = [0, 2, -2]> (x)
+        b = Transpose <perm = [-2, 0, 2]> (a)
+        y = Flatten(b)
+    }""")
+    x = random(2, 3, 4)
+    np.testing.assert_array_equal(tempra.build(model, "cpu")(x), x.transpose(2, 0, 1).reshape(4, 6))
+
+
 def test_long_chain_needs_no_deep_stack():
     count = 20_000
     body = " ".join(f"t{i + 1} = {'Sin' if i % 2 else 'Cos'}(t{i})" for i in range(count))

@@ -92,7 +92,8 @@ Recipe make(Site site, const Problem& p, Chunks t) {
 double cost(const Gpu& gpu, const Problem& p, Chunks t, const Sizes& sizes) {
   const double blocks = estimate(t.blocks(p), sizes), span = estimate(t.span(p), sizes);
   const double sweeping = std::max(std::ceil(span / static_cast<double>(4 * t.rows(p))) * 1200,
-                                   span * static_cast<double>(p.channels()) / 5);
+                                   span * static_cast<double>(p.channels()) *
+                                       (t.threads * t.wanted > 256 * gpu.multiprocessors ? 0.4 : 0.55));
   const double joining = 800 + blocks / estimate(p.images, sizes) * static_cast<double>(p.groups) / 4;
   return 2 * kLaunchMicroseconds +
          std::ceil(blocks / gpu.multiprocessors) * (sweeping + joining) / kCyclesPerMicrosecond;

@@ -4,8 +4,8 @@
 #include "core/error.h"
 #include "cuda/generate/attention.h"
 #include "cuda/generate/families.h"
+#include "cuda/generate/survey.h"
 #include "cuda/generate/wgmma.h"
-#include "cuda/kernels/mask_survey.h"
 
 namespace tempra::cuda {
 namespace {
@@ -56,11 +56,6 @@ void write_operand(Writer& writer, std::string_view name, const Access& operand,
       name, writer.map(std::move(map)), coordinates[0], coordinates[1]));
 }
 
-Grid grid_of(const Access& matrices) {
-  const Dims& shape = matrices.view.shape;
-  return {shape.back(), shape.rbegin()[1], product(shape, 0, shape.size() - 2)};
-}
-
 // The constants of hopper_attention.cuh.
 struct Tiling {
   int groups, keys, resident, stages = 0;
@@ -90,28 +85,27 @@ Recipe make(Site site, const Heads& h, Tiling t) {
   write_operand(writer, "Queries", step.operands[0], t.groups * 64);
   write_operand(writer, "Keys", step.operands[1], t.keys);
   write_operand(writer, "Values", step.operands[2], t.keys);
-  writer.flag("kSurveyed", site.job.survey.has_value());
-  if (site.job.survey) {
-    writer.accessor("Survey", *site.job.survey, grid_of(*site.job.survey));
-  } else {
-    writer.alias("Survey", "Bias");
-  }
+  writer.flag("kSurveyed", !site.job.survey.empty());
+  write_survey(writer, site.job.survey);
   writer.text(define_wgmma("score", step.precision, t.keys));
   writer.text(
       define_wgmma("weigh", step.precision, Tiling::value_columns(h), Operands::RegistersAndTransposed));
   return {{writer.finish(t.blocks(h), t.shared_bytes(h), max(h.keys, h.queries) + 512)}};
 }
 
+// The constants are a fit to the tuner's timings on an H200.
 double cost(const Gpu& gpu, const Heads& h, Tiling t, const Sizes& sizes) {
   const double each = std::ceil(estimate(t.blocks(h), sizes) / gpu.multiprocessors);
   const double together = std::min<double>(each, t.resident),
                steps = std::ceil(estimate(h.keys, sizes) / t.keys);
   const double products =
       t.keys * static_cast<double>(round_up(h.key_length, 16) + Tiling::value_columns(h)) / 32;
-  const double softmax = 4.6 * t.keys + 100, loading = t.stage_bytes(h) / 40.0;
-  const double step = std::max(
-      {together * t.groups * std::max(products, softmax), together * loading, products + softmax + 250});
-  return kLaunchMicroseconds + each / together * (steps * step + 1500 / together) / kCyclesPerMicrosecond;
+  const double softmax = 4.6 * t.keys + 100,
+               loading = t.stage_bytes(h) / (h.key_length % 64 == 0 ? 36.0 : 22.0);
+  const double busy = std::max(products, softmax) + 0.6 * std::min(products, softmax);
+  const double step = std::max({together * t.groups * busy, together * loading, products + softmax + 250});
+  return kLaunchMicroseconds +
+         (std::ceil(each / together) * (steps * step + 600) + each * t.groups * 500) / kCyclesPerMicrosecond;
 }
 
 }  // namespace
@@ -150,20 +144,6 @@ Candidates hopper_attention_kernels(Site site) {
     }
   }
   return all;
-}
-
-Candidates survey_kernels(Site site) {
-  const auto make = [=] {
-    const Access &mask = site.job.step.extras[0], &squares = site.job.step.stores[0];
-    const Grid grid = grid_of(mask);
-    Writer writer(site.work, "survey", survey::kSide * 8);
-    writer.length("queries", grid.rows);
-    writer.length("keys", grid.columns);
-    writer.accessor("Bias", mask, grid);
-    writer.accessor("Survey", squares, grid_of(squares));
-    return Recipe{{writer.finish(product(squares.view.shape))}};
-  };
-  return {{"mask survey", make}};
 }
 
 }  // namespace tempra::cuda

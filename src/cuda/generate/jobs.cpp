@@ -5,10 +5,9 @@
 
 #include "core/dtype.h"
 #include "core/fp16_range.h"
-#include "cuda/generate/attention.h"
 #include "cuda/generate/product.h"
 #include "cuda/generate/prologues.h"
-#include "cuda/kernels/mask_survey.h"
+#include "cuda/generate/survey.h"
 
 namespace tempra::cuda {
 namespace {
@@ -126,38 +125,6 @@ void stage_operand(Work& work, Step& step, const Gpu& gpu) {
   }
 }
 
-// A long mask that heads share is worth a look at which parts of it can be skipped. Layers share that look.
-std::optional<Access> survey_for(Work& work, const Step& step, const Gpu& gpu) {
-  if (!is<ir::Attention>(step) || step.operands.size() < 4 || !suits_hopper_attention(step, work, gpu))
-    return std::nullopt;
-  Access mask = step.operands[3];
-  Dims& shape = mask.view.shape;
-  for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
-    if (mask.view.strides[i] == 0) shape[i] = 1;
-  }
-  if (shape == mask.type.shape || shape.back().upper_bound() <= 256 || shape.rbegin()[1].upper_bound() < 32)
-    return std::nullopt;
-  mask.type.shape = shape;
-
-  auto found = std::ranges::find_if(work.jobs, [&](const Job& job) {
-    return job.is_survey && job.step.extras[0].buffer == mask.buffer && job.step.extras[0].view == mask.view;
-  });
-  if (found == work.jobs.end()) {
-    Dims squares = shape;
-    for (const int i : {0, 1}) squares.rbegin()[i] = ceil_div(shape.rbegin()[i], survey::kSide);
-    const Access store{{DType::U8, squares}, static_cast<int>(work.buffers.size()), View::dense(squares)};
-    work.buffers.push_back({Buffer::Kind::Temporary, DType::U8, product(squares)});
-    Step look{.extras = {mask}, .stores = {store}, .origins = step.origins};
-    found = work.jobs.insert(found, {.step = std::move(look), .is_survey = true});
-  }
-  Access squares = found->step.stores[0];
-  for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
-    if (shape[i] == 1) squares.view.strides[i] = 0;
-    squares.type.shape[i] = squares.view.shape[i] = step.operands[3].view.shape[i];
-  }
-  return squares;
-}
-
 // The largest sum that input `number` enters, through additions whose results are used for nothing else.
 int sum_around(const ir::Expr& expr, int number) {
   const auto input = std::ranges::find_if(expr.code, [&](const ir::Instruction& it) {
@@ -242,7 +209,7 @@ std::vector<const Access*> Job::reads() const {
   add(step.extras);
   if (partner) add(partner->operands);
   if (prologue) add(prologue->extras);
-  if (survey) list.push_back(&*survey);
+  add(survey);
   return list;
 }
 
@@ -264,7 +231,7 @@ Work make_work(plan::Schedule schedule, const Gpu& gpu) {
   Work work{std::move(schedule.buffers)};
   for (Step& step : schedule.steps) {
     stage_operand(work, step, gpu);
-    std::optional<Access> survey = survey_for(work, step, gpu);
+    std::vector<Access> survey = survey_for(work, step, gpu);
     work.jobs.push_back({.step = std::move(step), .survey = std::move(survey)});
   }
   if (gpu.has_wgmma()) join_summed_products(work);

@@ -15,8 +15,8 @@ struct Job {
   /// memory.
   std::optional<plan::Step> prologue;
 
-  /// What another job has found in each square of this Attention's mask. See mask_survey.h.
-  std::optional<plan::Access> survey;
+  /// What another job has found in this Attention's mask: the bits of mask_survey.h, or nothing.
+  std::vector<plan::Access> survey;
   /// Whether it is that other job. The mask is then its one extra.
   bool is_survey = false;
 

@@ -143,8 +143,8 @@ double cost(const Gpu& gpu, const Problem& p, Patches t, const Sizes& sizes) {
                       t.height() * 16 * t.columns() * 0.08;
   const double waiting = (t.stages > 1 ? 300 : 900) + static_cast<double>(t.halo_bytes(p)) / 64 + slices * 20;
   const double weights = resident * t.columns() * slices * 0.4;
-  return kLaunchMicroseconds +
-         (weights + patches * (busy + waiting / resident)) * 1.3 / kCyclesPerMicrosecond;
+  return kLaunchMicroseconds + (weights + patches * (busy + waiting / resident)) *
+                                   (p.kept_bytes > 0 && t.across(p) > 1 ? 2.2 : 1.3) / kCyclesPerMicrosecond;
 }
 
 }  // namespace

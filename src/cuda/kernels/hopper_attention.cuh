@@ -32,33 +32,59 @@ struct Task {
 
   TEMPRA_INLINE u32 square(const Params& p, int group, Index column) const {
     const Index row = lesser<Index>(first_query / 64 + group, (queries(p) - 1) / 64);
-    return load<Survey>(p, {lesser<Index>(column, (keys(p) - 1) / 64), row, batch});
+    return load<Squares>(p, {lesser<Index>(column, (keys(p) - 1) / 64), row, batch});
   }
 
-  // Whether a warpgroup's bias is all zeros in a step.
-  TEMPRA_INLINE bool is_unmasked(const Params& p, int group, int step) const {
-    u32 bits = kSurveyed ? survey::kZero : 0;
-    FOR_UNROLLED (int i = 0; kSurveyed && i < ceil_div(kKeys, 64); ++i)
-      bits &= square(p, group, Index(step) * kKeys / 64 + i);
-    return bits != 0;
+  // What holds for all of a warpgroup's squares in a step.
+  TEMPRA_INLINE u32 squares_in(const Params& p, int group, int step) const {
+    u32 bits = kSurveyed ? ~0U : 0;
+    FOR_UNROLLED (int i = 0; kSurveyed && i < kKeys / 64; ++i)
+      bits &= square(p, group, Index(step) * (kKeys / 64) + i);
+    return bits;
   }
+};
+
+// A step's mask as bits, which are far fewer to load than its floats.
+class MaskBits {
+ public:
+  TEMPRA_INLINE void fetch_from(const Params& p, int step, Index query, Index batch) {
+    FOR_UNROLLED (int i = 0; i < kKeys / 32; ++i) {
+      const Index square = lesser<Index>(Index(step) * (kKeys / 64) + i / 2, (keys(p) - 1) / 64);
+      words_[i] = fetch<Unmasked, 2>(p, {square * 2, lesser(query + i % 2 * 8, queries(p) - 1), batch});
+    }
+  }
+
+  TEMPRA_INLINE void apply(Scores& scores) const {
+    FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) {
+      const int tile = i / 4;
+      const u32 word = u32(words_[tile / 8 * 2 + i % 4 / 2][tile / 4 % 2]) >> threadIdx.x % 4 * 2;
+      scores[tile][i % 4] =
+          (word >> (tile % 4 * 8 + i % 2) & 1) != 0 ? scores[tile][i % 4] * scale() : lowest<float>();
+    }
+  }
+
+ private:
+  Vec<Unmasked::Stored, 2> words_[ceil_div(kKeys, 64) * 2];
 };
 
 // The steps that are left once masked keys at both ends are dropped.
 struct Steps {
   int first, end;
+  // Whether each query has a key that is not masked.
+  bool anchored = false;
 
   TEMPRA_INLINE Steps(const Params& p, const Task& task) : first(0), end(int(ceil_div(keys(p), kKeys))) {
     if (!kSurveyed) return;
-    u32 low = ~0U, high = 0, anchored = 0;
+    u32 low = ~0U, high = 0, groups = 0;
     for (u32 column = threadIdx.x % 32; column < ceil_div(keys(p), 64); column += 32) {
       FOR_UNROLLED (int group = 0; group < kGroups; ++group) {
         const u32 bits = task.square(p, group, column);
         if ((bits & survey::kMasked) == 0) low = lesser(low, column), high = column;
-        if ((bits & survey::kAnchors) != 0) anchored |= 1 << group;
+        if ((bits & survey::kAnchors) != 0) groups |= 1 << group;
       }
     }
-    if (__reduce_or_sync(~0U, anchored) != (1 << kGroups) - 1) return;
+    anchored = __reduce_or_sync(~0U, groups) == (1 << kGroups) - 1;
+    if (!anchored) return;
     first = __reduce_min_sync(~0U, low) * 64 / kKeys;
     end = lesser<int>(end, ceil_div((__reduce_max_sync(~0U, high) + 1) * 64, kKeys));
   }
@@ -143,7 +169,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
   queries_ready.await(0);
 #pragma unroll 1
   for (int step = steps.first; step < steps.end; ++step, slot.advance()) {
-    const bool unmasked = task.is_unmasked(p, group, step);
+    const u32 squares = task.squares_in(p, group, step);
+    const bool unmasked = (squares & survey::kZero) != 0,
+               has_bits = !unmasked && steps.anchored && (squares & survey::kBinary) != 0;
+    MaskBits bits;
+    if (has_bits) bits.fetch_from(p, step, query, task.batch);
     const u32 stage = shared + kStagesAt + slot.stage * kStageBytes;
     Scores scores;
     full[slot.stage].await(slot.parity);
@@ -165,6 +195,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
     }
     if (kBiased && unmasked) {
       FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) scores[i / 4][i % 4] *= scale();
+    } else if (has_bits) {
+      bits.apply(scores);
     } else if (kBiased) {
       FOR_UNROLLED (int i = 0; i < kKeys / 4; ++i) {
         const auto bias = fetch_bias(p, i, Index(step) * kKeys, query, task.batch);

@@ -14,11 +14,19 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_survey(const __gri
   const int valid = valid_columns<8>(at.column, keys(p));
   await_inputs();
   const auto bias = fetch<Bias, 8>(p, at, valid);
-  bool zero = true, masked = true, anchors = false;
+  u32 present = 0, zeros = 0, unmasked = 0, anchors = 0;
   FOR_UNROLLED (int j = 0; j < 8; ++j) {
-    if (j < valid) zero &= bias[j] == 0, masked &= bias[j] <= -1e30F, anchors |= bias[j] > -1e20F;
+    const u32 bit = j < valid ? 1 << (threadIdx.x % 4 * 8 + j) : 0;
+    present |= bit, zeros |= bias[j] == 0 ? bit : 0, unmasked |= bias[j] <= -1e30F ? 0 : bit;
+    anchors |= bias[j] > -1e20F ? bit : 0;
   }
-  anchors = (__ballot_sync(~0U, anchors) >> threadIdx.x % 32 / 8 * 8 & 0xFF) != 0;
-  zero = __syncthreads_and(zero), masked = __syncthreads_and(masked), anchors = __syncthreads_and(anchors);
-  if (threadIdx.x == 0) store_one<Survey>(p, square, zero * kZero | masked * kMasked | anchors * kAnchors);
+  const bool is_anchored = (__ballot_sync(~0U, anchors != 0) >> threadIdx.x % 32 / 8 * 8 & 0xFF) != 0;
+  u32 bits = __syncthreads_and(zeros == present) ? kZero : 0;
+  bits |= __syncthreads_and(unmasked == 0) ? kMasked : 0;
+  bits |= __syncthreads_and(is_anchored) ? kAnchors : 0;
+  bits |= __syncthreads_and(zeros == unmasked) ? kBinary : 0;
+  if (threadIdx.x == 0) store_one<Squares>(p, square, bits);
+  FOR_UNROLLED (int mask = 1; mask <= 2; ++mask) unmasked |= shuffle_xor(unmasked, mask);
+  if (threadIdx.x % 4 == 0 && square.row * kSide + Index(threadIdx.x / 8) < queries(p))
+    store_one<Unmasked>(p, {at.column / 32, at.row, at.batch}, unmasked);
 }
