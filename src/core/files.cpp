@@ -11,6 +11,7 @@
 #include <random>
 #include <string>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "core/error.h"
@@ -72,9 +73,19 @@ class File {
 };
 
 struct Unmap {
-  std::size_t size;
-  void operator()(const void* start) const { ::munmap(const_cast<void*>(start), size); }
+  /// Empty if the file has no name.
+  fs::path path;
+  struct stat status;
+
+  void operator()(const void* start) const { ::munmap(const_cast<void*>(start), status.st_size); }
 };
+
+Bytes map_open_file(const File& file, Unmap unmap) {
+  const auto size = static_cast<std::size_t>(unmap.status.st_size);
+  const void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (start == MAP_FAILED) fail_on(unmap.path, "map");
+  return {{static_cast<const char*>(start), size}, std::shared_ptr<const void>(start, std::move(unmap))};
+}
 
 // Random, since processes in different containers share folders and have equal ids.
 fs::path temporary_beside(const fs::path& path) {
@@ -108,11 +119,7 @@ Bytes map_file(const fs::path& path) {
   if (S_ISFIFO(status.st_mode)) return Bytes::from(file.read_all());
   if (!S_ISREG(status.st_mode)) fail("{}: this is a device, not a file", path.string());
   if (status.st_size == 0) return Bytes::from(file.read_all());
-
-  const auto size = static_cast<std::size_t>(status.st_size);
-  const void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-  if (start == MAP_FAILED) fail_on(path, "map");
-  return {{static_cast<const char*>(start), size}, std::shared_ptr<const void>(start, Unmap{size})};
+  return map_open_file(file, {fs::absolute(path), status});
 }
 
 void evict(const Bytes& bytes, std::string_view part) {
@@ -120,6 +127,40 @@ void evict(const Bytes& bytes, std::string_view part) {
   static const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
   const auto start = reinterpret_cast<std::uintptr_t>(part.data());
   ::madvise(reinterpret_cast<void*>(start - start % page), part.size() + start % page, MADV_DONTNEED);
+}
+
+Tensor detached(const Tensor& tensor) {
+  const Unmap* mapping = std::get_deleter<Unmap>(tensor.owner());
+  if (mapping == nullptr || mapping->path.empty()) return tensor;
+  const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.byte_size());
+  Tensor copy(tensor.dtype(), tensor.shape());
+  bytes.copy(static_cast<char*>(copy.data()), bytes.size());
+  evict({bytes, tensor.owner()}, bytes);
+  return copy;
+}
+
+void expect_unchanged(const std::shared_ptr<const void>& owner) {
+  const Unmap* mapping = std::get_deleter<Unmap>(owner);
+  struct stat now {};
+  if (mapping == nullptr || ::stat(mapping->path.c_str(), &now) != 0) return;
+  const auto file = [](const struct stat& it) { return std::tie(it.st_dev, it.st_ino); };
+  const auto state = [](const struct stat& it) {
+    return std::tie(it.st_size, it.st_mtim.tv_sec, it.st_mtim.tv_nsec);
+  };
+  if (file(now) == file(mapping->status) && state(now) != state(mapping->status))
+    fail("{}: the file has been written to since it was loaded. Load it again.", mapping->path.string());
+}
+
+std::optional<Bytes> spill(const std::function<void(const Sink&)>& produce) try {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  const File file(open_file(folder, O_RDWR | O_TMPFILE | O_EXCL), folder, "write");
+  file.fill(produce);
+  Unmap unmap{};
+  if (::fstat(file.descriptor(), &unmap.status) != 0) fail_on(folder, "read");
+  return map_open_file(file, unmap);
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 void write_file(const fs::path& path, const std::function<void(const Sink&)>& produce) {

@@ -38,6 +38,7 @@ Program::Program(plan::Schedule schedule, const Sizes& typical, ThreadPool& pool
     }
     if (options.progress) options.progress("packing weights", recipes_.size(), schedule_.steps.size());
   }
+  for (plan::Buffer& buffer : schedule_.buffers) buffer.constant = detached(buffer.constant);
 }
 
 /// A schedule may hand a kernel any view of a constant, and an Iota. Those that it cannot read are made

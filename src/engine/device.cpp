@@ -10,10 +10,18 @@
 namespace tempra::engine {
 namespace {
 
+// Whether the kernel has NVIDIA's driver, and the user has not hidden its GPUs.
+bool has_visible_gpu() {
+  std::error_code error;
+  return std::filesystem::exists("/dev/nvidiactl", error) && std::getenv("CUDA_VISIBLE_DEVICES") == nullptr;
+}
+
 Device best_device(std::optional<Device::Kind> built_for, std::vector<std::string>& notes) {
   if (built_for == Device::Kind::Cpu) return {};
   if (const std::optional<std::string> reason = cuda::why_unavailable(0)) {
     if (built_for) notes.push_back("the engine was built for a GPU, but runs on the CPU: " + *reason);
+    if (!built_for && has_visible_gpu())
+      notes.push_back("there is a GPU, but the engine runs on the CPU: " + *reason);
     return {};
   }
   // A saved engine brings its kernels, so only a build needs the compiler.

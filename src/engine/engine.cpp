@@ -7,6 +7,7 @@ namespace tempra {
 namespace {
 
 engine::File file_of(const Engine::State& state) {
+  expect_unchanged(state.model.owner);
   return {state.settings, state.cache->kept(), state.model};
 }
 

@@ -161,9 +161,11 @@ File parse_file(const Bytes& bytes) {
 
 bool is_engine(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
-Bytes gather(const std::function<void(const Sink&)>& produce) {
+Bytes gather(const std::function<void(const Sink&)>& produce, bool may_spill) {
+  constexpr std::size_t kWorthAFile = 32 << 20;
   std::size_t size = 0;
   produce([&](std::string_view piece) { size += piece.size(); });
+  if (const auto mapped = may_spill && size >= kWorthAFile ? spill(produce) : std::nullopt) return *mapped;
   const Tensor memory(DType::U8, {static_cast<std::int64_t>(size)});
   char* const start = static_cast<char*>(memory.data());
   char* next = start;

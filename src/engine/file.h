@@ -42,6 +42,7 @@ File parse_file(const Bytes& bytes);
 bool is_engine(std::string_view bytes);
 
 /// What `produce` writes, in aligned memory. It is called twice.
-Bytes gather(const std::function<void(const Sink&)>& produce);
+/// With `may_spill`, many bytes go to a temporary file instead.
+Bytes gather(const std::function<void(const Sink&)>& produce, bool may_spill = false);
 
 }  // namespace tempra::engine

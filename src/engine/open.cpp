@@ -81,7 +81,8 @@ std::shared_ptr<Engine::State> start(File file, Device device, std::vector<std::
   state->cache = std::make_shared<plan::Cache>(file.cache, cache_folder());
   state->backend = make_backend(device, {options.threads, saved.fast, state->cache, reporter.progress()});
   state->variants = reporter.during("planning", [&] {
-    return std::make_unique<Variants>(onnx::parse_model(file.model), saved, *state->backend);
+    return std::make_unique<Variants>(onnx::parse_model(file.model), saved, *state->backend,
+                                      file.model.owner);
   });
   state->device_name = state->backend->description();
   if (options.device == "auto" && saved.device == Device::Kind::Cuda && device.is_cpu()) {
@@ -138,7 +139,9 @@ Engine build_model(const std::function<onnx::Model()>& read, const std::string& 
     File file{{options.precision, options.shapes, options.fast, options.fp32_layers}, cached};
     file.settings.plugins = plugins_needed(model);
     file.settings.ranges = options.ranges;
-    file.model = gather([&](const Sink& sink) { onnx::encode_model(model, sink, kAlignment); });
+    // A model that came in memory, perhaps decrypted, is kept off the disk.
+    file.model =
+        gather([&](const Sink& sink) { onnx::encode_model(model, sink, kAlignment); }, !name.empty());
     model = {};
     return start(std::move(file), device, notes, {.threads = options.threads, .progress = options.progress});
   });

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/files.h"
 #include "engine/signature.h"
 
 namespace tempra::engine {
@@ -82,8 +83,10 @@ std::optional<std::vector<Shape>> Variant::output_shapes(const std::vector<Shape
   return result;
 }
 
-Variants::Variants(onnx::Model model, const Settings& settings, plan::Backend& backend)
-    : model_(std::move(model)),
+Variants::Variants(onnx::Model model, const Settings& settings, plan::Backend& backend,
+                   std::shared_ptr<const void> source)
+    : source_(std::move(source)),
+      model_(std::move(model)),
       lowering_{.precision = settings.precision,
                 .fp32_layers = settings.fp32_layers,
                 .entropy = lower::draws_random_numbers(model_)},
@@ -139,6 +142,7 @@ std::vector<ir::Type> Variants::open_types(bool share_names) const {
 
 std::shared_ptr<const Variant> Variants::compile(std::vector<ir::Type> types,
                                                  std::map<std::size_t, Tensor> known) {
+  expect_unchanged(source_);
   lower::Options options = lowering_;
   options.inputs = types;
   for (const auto& [position, value] : known) options.known[inputs_[position].name] = value;

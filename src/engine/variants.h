@@ -42,7 +42,9 @@ class Variants {
   static constexpr std::size_t kCapacity = 8;
 
   /// Compiles what can be compiled ahead. The back end outlives this.
-  Variants(onnx::Model model, const Settings& settings, plan::Backend& backend);
+  /// `source` owns the bytes that the weights lie in.
+  Variants(onnx::Model model, const Settings& settings, plan::Backend& backend,
+           std::shared_ptr<const void> source = {});
 
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
@@ -65,6 +67,7 @@ class Variants {
   std::vector<Sizes> sizes_to_tune(const ir::Graph& graph, const Variant& variant) const;
   void describe_outputs();
 
+  std::shared_ptr<const void> source_;
   onnx::Model model_;
   lower::Options lowering_;
   plan::Backend& backend_;

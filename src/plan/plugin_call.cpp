@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/dtype.h"
+#include "core/files.h"
 #include "core/trace.h"
 #include "ir/external.h"
 #include "plan/layers.h"
@@ -47,7 +48,7 @@ PluginCall::PluginCall(const ir::Graph& graph, const ir::Node& node, Device devi
   }
   for (const ir::ValueId input : node.inputs) {
     const Tensor* constant = constant_of(graph, input);
-    constants_.push_back(constant ? std::optional(*constant) : std::nullopt);
+    constants_.push_back(constant ? std::optional(detached(*constant)) : std::nullopt);
   }
   op_.scratch.collect_symbols(symbols_);
   for (const ir::ValueId output : node.outputs) {

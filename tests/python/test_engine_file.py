@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from small_models import ROOT, assert_close, convnet, expected, random, save
+from small_models import ROOT, assert_close, convnet, expected, parse, random, save
 
 import tempra
 
@@ -66,3 +66,27 @@ def test_model_and_engine_are_told_apart(saved, tmp_path):
         tempra.load(save(convnet(), tmp_path / "m.onnx"))
     with pytest.raises(tempra.Error, match="this is an engine, not an ONNX model"):
         tempra.build(saved)
+
+
+def test_engine_outlives_writes_into_its_file(device, tmp_path):
+    path, x = tmp_path / "m.engine", random(1, 3, 6, 6)
+    tempra.build(convnet(), device, fast=True).save(path)
+    engine = tempra.load(path)
+    for contents in (bytes(path.stat().st_size), b""):
+        path.write_bytes(contents)
+        assert_close(engine(x), expected(convnet(), image=x)[0])
+    with pytest.raises(tempra.Error, match=r"m\.engine.*written to since it was loaded"):
+        engine.serialize()
+
+
+@pytest.mark.parametrize("folder", ["", "/proc"])
+def test_large_engine_outlives_its_model(tmp_path, monkeypatch, folder):
+    """Such an engine keeps its model in a temporary file, if it can make one."""
+    monkeypatch.setenv("TMPDIR", folder or str(tmp_path))
+    table = np.arange(9_000_000, dtype=np.float32).reshape(-1, 4)
+    path = save(parse("(int64[2] at) => (float[] y) { y = Gather(table, at) }", table=table), tmp_path / "m")
+    engine = tempra.build(path, "cpu")
+    path.write_bytes(b"")
+    assert list(tmp_path.iterdir()) == [path]
+    for it in (engine, tempra.load(engine.serialize())):
+        np.testing.assert_array_equal(it([5, -1]), table[[5, -1]])

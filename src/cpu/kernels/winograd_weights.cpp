@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/files.h"
 #include "cpu/kernels/conv.h"
 
 namespace tempra::cpu {
@@ -27,7 +28,7 @@ bool has_outliers(const float* weights, Index rows, Index columns, Index stride)
 
 WinogradWeights::WinogradWeights(const plan::Step& step, const Setup& setup, Index m)
     : m_(m),
-      original_(setup.schedule.buffers[step.operands[1].buffer].constant),
+      original_(detached(setup.schedule.buffers[step.operands[1].buffer].constant)),
       direct_(conv_weights(step)),
       panels_((m + 2) * (m + 2), direct_.panels().depth() / 9, direct_.panels().columns()) {
   memory_.reserve<float>(panels_.size());
