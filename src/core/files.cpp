@@ -134,8 +134,11 @@ Tensor detached(const Tensor& tensor) {
   if (mapping == nullptr || mapping->path.empty()) return tensor;
   const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.byte_size());
   Tensor copy(tensor.dtype(), tensor.shape());
-  bytes.copy(static_cast<char*>(copy.data()), bytes.size());
-  evict({bytes, tensor.owner()}, bytes);
+  constexpr std::size_t kPiece = 8 << 20;
+  for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
+    bytes.copy(static_cast<char*>(copy.data()) + done, kPiece, done);
+    evict({bytes, tensor.owner()}, bytes.substr(done, kPiece));
+  }
   return copy;
 }
 

@@ -156,6 +156,7 @@ File parse_file(const Bytes& bytes) {
   }
   reader.align();
   file.model = {reader.rest(), bytes.owner};
+  evict(bytes, bytes.view);  // the checksum has read it all
   return file;
 }
 

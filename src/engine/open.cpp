@@ -84,6 +84,7 @@ std::shared_ptr<Engine::State> start(File file, Device device, std::vector<std::
     return std::make_unique<Variants>(onnx::parse_model(file.model), saved, *state->backend,
                                       file.model.owner);
   });
+  evict(file.model, file.model.view);
   state->device_name = state->backend->description();
   if (options.device == "auto" && saved.device == Device::Kind::Cuda && device.is_cpu()) {
     // It may only be passing through a machine without a GPU, so it stays a GPU engine when saved or pickled.

@@ -86,6 +86,9 @@ def window_cases():
     for stride, dilation, taps in itertools.product((1, 2, 3), (1, 2), (1, 2, 5)):
         window = {"strides": [stride], "dilations": [dilation], "output_padding": [stride - 1]}
         yield case("ConvTranspose", 11, LINES, noise(4, 3, taps), pads=[3, 1], **window)
+    yield case(
+        "ConvTranspose", 11, IMAGES, noise(4, 1, 4, 3), noise(4), group=4, strides=[2, 3], pads=[1] * 4
+    )
     yield case("ConvTranspose", 11, VOLUMES, noise(4, 1, 2, 3, 2), noise(4), group=4, strides=[2, 1, 2])
     yield case(
         "ConvTranspose", 11, Open((1, 4, 5, 5)), noise(4, 2, 3, 3), strides=[2, 2], output_shape=[10, 8]

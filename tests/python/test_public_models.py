@@ -30,6 +30,15 @@ def test_super_resolution_matches_onnx_runtime(shared, device, precision, rtol, 
             np.testing.assert_allclose(engine(x), expected(path, input=x)[0], rtol=rtol, atol=atol)
 
 
+@pytest.mark.parametrize("outlier", [30, -100, 100])
+def test_super_resolution_keeps_its_tolerance_beside_outliers(shared, outlier):
+    path, random = shared / "models/super-resolution-10.onnx", np.random.default_rng(0)
+    x = random.random((1, 1, 224, 224), np.float32)
+    x.flat[random.integers(0, x.size, 20)] = outlier
+    y = tempra.build(path, "cpu", threads=2)(x)
+    np.testing.assert_allclose(y, expected(path, input=x)[0], rtol=1e-3, atol=1e-5)
+
+
 def test_mnist_matches_onnx_runtime(shared, device):
     path = shared / "models/mnist-8.onnx"
     x = np.random.default_rng(0).random((1, 1, 28, 28), np.float32)

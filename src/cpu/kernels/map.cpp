@@ -40,6 +40,11 @@ std::vector<std::size_t> walking_order(const std::vector<plan::View>& views) {
   for (const plan::View& view : views) {
     if (view.strides[column].value() > 1) row = std::min(row, contiguous_axis(view));
   }
+  // Each run of rows has a cost of its own, so short rows skip an axis of two or three, as a Resize has.
+  const auto length = [&](std::size_t axis) { return views[0].shape[axis].value(); };
+  if (row == rank && column == rank - 1 && rank > 2 && length(column) <= 256 && length(rank - 2) < 4 &&
+      length(rank - 3) >= 8)
+    row = rank - 3;
   std::vector<std::size_t> order;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     if (axis != row && axis != column) order.push_back(axis);

@@ -9,12 +9,16 @@
 // a block of tiles through all three stages while they are in the cache.
 //
 // A result's rounding error follows the largest value in its tile's patch, even one outside its own window.
-// Tiles whose patch holds such an outlier, or anything not finite, are done again by the direct form.
+// Tiles whose patch holds such an outlier, or anything not finite, are done again by the direct form. So are
+// the few that stand far above the rest of their block, where an earlier layer has spread an outlier.
 namespace tempra::cpu {
 namespace {
 
 /// How many times larger a patch's values may be, as a root mean square, than those in its middle.
 constexpr float kMostContrast = 16;
+/// The same against the patch that three quarters of its block stay below.
+constexpr float kMostProminence = 4;
+constexpr Index kMostTiles = 48;
 
 class Winograd final : public RowKernel {
  public:
@@ -31,7 +35,7 @@ class Winograd final : public RowKernel {
         across_(divide_up(width_, m_)),
         lanes_(simd::machine().lanes),
         tile_rows_(simd::tile_rows(panels().stride_of(0))),
-        most_tiles_(std::clamp<Index>(cache_floats() * 7 / 16 / (positions_ * channels_), 24, 48) /
+        most_tiles_(std::clamp<Index>(cache_floats() * 7 / 16 / (positions_ * channels_), 24, kMostTiles) /
                     tile_rows_ * tile_rows_),
         zeros_(channels_),
         row_offsets_(spaced(most_tiles_, round_up(channels_, lanes_))),
@@ -136,25 +140,44 @@ class Winograd final : public RowKernel {
     return is_whole;
   }
 
-  /// Transforms the patches of a stretch, and adds its runs of tiles that hold outliers to `unsafe`.
-  void transform(const Call& call, const Stretch& stretch, float* to, Index stride,
-                 std::vector<Stretch>& unsafe) const {
+  /// Transforms the patches of a stretch, and notes the energy of each. That of one with an outlier is
+  /// infinite.
+  void transform(const Call& call, const Stretch& stretch, float* to, Index stride, float* energies) const {
     const Windows::Side& along = windows_.last();
     const Index y = stretch.lines.first % height_,
                 last_whole = std::min(width_, along.input + along.pad - 2) - m_;
     const float* image = windows_.input(call) + stretch.lines.first / height_ * windows_.image_stride();
     const float limit = kMostContrast * kMostContrast * static_cast<float>(positions_);
     simd::WinogradPatch patch{.channels = channels_};
-    bool is_whole = false, was_safe = true;
+    bool is_whole = false;
     for (Index x = stretch.pixels.first; x < stretch.pixels.last; x += m_, to += row_offsets_[1]) {
       patch.shift += m_ * along.input_stride;
       if (!is_whole || x > last_whole) is_whole = find_patch(image, {y, y + stretch.lines.size()}, x, patch);
       const auto [total, least] = simd::winograd_input(static_cast<int>(m_), patch, to, stride);
-      const bool is_safe = std::isfinite(total) && total <= limit * least;
-      if (!is_safe && was_safe) unsafe.push_back({stretch.lines, {x, x}});
-      if (!is_safe) unsafe.back().pixels.last = std::min(x + m_, width_);
-      was_safe = is_safe;
+      *energies++ = total <= limit * least ? total : HUGE_VALF;
     }
+  }
+
+  /// The runs of tiles that need the direct form.
+  std::vector<Stretch> find_unsafe(const Task& task, std::span<const float> energies) const {
+    std::array<float, kMostTiles> sorted;
+    float *const end = std::ranges::copy(energies, sorted.data()).out, *const usual =
+                                                                           sorted.data() +
+                                                                           (energies.size() - 1) * 3 / 4;
+    std::nth_element(sorted.data(), usual, end);
+    const float bar = std::min(kMostProminence * kMostProminence * *usual, std::numeric_limits<float>::max());
+    std::vector<Stretch> unsafe;
+    if (*std::max_element(usual, end) <= bar) return unsafe;
+    for_each_stretch(task, [&](const Stretch& stretch, Index place) {
+      bool was_safe = true;
+      for (Index x = stretch.pixels.first; x < stretch.pixels.last; x += m_) {
+        const bool is_safe = energies[place++] <= bar;
+        if (!is_safe && was_safe) unsafe.push_back({stretch.lines, {x, x}});
+        if (!is_safe) unsafe.back().pixels.last = std::min(x + m_, width_);
+        was_safe = is_safe;
+      }
+    });
+    return unsafe;
   }
 
   void store_panel(const Task& task, const float* products, Index stride, Index panel) const {
@@ -199,15 +222,17 @@ class Winograd final : public RowKernel {
   }
 
   void run_block(const Task& task) const {
+    if (task.tiles.size() == 0) return;
     const Index pitch = row_offsets_[1], stride = odd_lines(task.tiles.size() * pitch);
     auto* inputs = task.worker.scratch<float>(Use::Transformed, positions_ * stride);
-    std::vector<Stretch> unsafe;
+    std::array<float, kMostTiles> energies;
     for_each_stretch(task, [&](const Stretch& stretch, Index place) {
-      transform(task.call, stretch, inputs + place * pitch, stride, unsafe);
+      transform(task.call, stretch, inputs + place * pitch, stride, &energies[place]);
     });
     for (Index panel = task.panels.first; panel < task.panels.last; ++panel)
       multiply_panel(task, inputs, stride, panel);
-    for (const Stretch& stretch : unsafe) run_directly(task, stretch);
+    for (const Stretch& stretch : find_unsafe(task, std::span(energies).first(task.tiles.size())))
+      run_directly(task, stretch);
   }
 
   void run_directly(const Task& task, const Stretch& stretch) const {

@@ -103,16 +103,28 @@ Value interleave_phases(Value y, const Dims& phases, const Dim& groups, const Di
 }
 
 Value transposed_convolution(Node& n) {
-  const Value x = n.input(0), weights = n.input(1, x.rank());
+  const Value x = n.input(0);
+  Value weights = n.input(1, x.rank());
   expect_rank_at_least(x, 3);
-  const std::int64_t groups = positive(n.attr("group", 1), "group"), width = n.fixed(weights.shape())[1];
+  std::int64_t groups = positive(n.attr("group", 1), "group"), width = n.fixed(weights.shape())[1];
   const Geometry geometry =
       read_transposed_geometry(n, part(x.shape(), 2), n.fixed(part(weights.shape(), 2)));
   const Phases phases = split_into_phases(n, geometry);
   const Dims strides = to_dims(geometry.sliding.strides);
 
+  Value input = channels_last(x);
+  std::int64_t filter_groups = groups;
+  if (groups > 1 && width == 1 && weights.dim(0) == groups && x.dim(1) == groups) {
+    // It stays depthwise if each phase has a copy of the channels. Their order is then that of one group.
+    const Dims pixels = part(input.shape(), 0, x.rank() - 1);
+    input = broadcast_to(unsqueeze(input, x.rank() - 1), joined({pixels, {product(strides), groups}}));
+    input = reshape(input, joined({pixels, {product(strides) * groups}}));
+    filter_groups = input.dim(-1).value();
+    weights = move_axis(weights, 0, 1);
+    std::swap(groups, width);
+  }
   const Value rearranged = phase_weights(weights, geometry.sliding, phases.geometry.sliding.taps, groups);
-  Value y = convolve_channels_last(channels_last(x), rearranged, phases.geometry, groups);
+  Value y = convolve_channels_last(input, rearranged, phases.geometry, filter_groups);
   if (n.has_input(2)) {
     const Value bias = reshape(with_shape(n.input(2), {Dim(groups) * width}, "the bias"), {groups, 1, width});
     y = y + flatten(broadcast_to(bias, {groups, product(strides), width}));

@@ -103,7 +103,10 @@ Value local_response_normalization(Node& n) {
   const Value squares = reshape(x * x, joined({{x.dim(0)}, lengths, {product(part(x.shape(), 2))}}));
   const Value sums = window(squares, Combine::Sum, {{1, size}, {1, 1}, {1, 1}, {0, (size - 1) / 2}}, lengths);
   const double alpha = n.attr("alpha", 1e-4F) / static_cast<double>(size);
-  return x / pow(n.attr("bias", 1.0F) + alpha * reshape(sums, x.shape()), n.attr("beta", 0.75F));
+  const Value base = n.attr("bias", 1.0F) + alpha * reshape(sums, x.shape());
+  const float beta = n.attr("beta", 0.75F);
+  // Nearly every model has that power, and roots are far quicker.
+  return x / (beta == 0.75F ? sqrt(base) * sqrt(sqrt(base)) : pow(base, beta));
 }
 
 }  // namespace
