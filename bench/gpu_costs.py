@@ -65,13 +65,19 @@ def building(path: Path, folder: Path) -> Figures:
 def memory(name: str, engine: tempra.Engine, x: torch.Tensor) -> Figures:
     before = used_megabytes()
     engine(x), engine(x)
-    yield "activations", used_megabytes() - before, "MB"
+    yield "activations and scratch memory", used_megabytes() - before, "MB"
     module = models.make_module(name).to("cuda", torch.float16).requires_grad_(False)
+    with_weights = torch.cuda.memory_allocated()
     module(x)
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     module(x)
     yield "activations in PyTorch", (torch.cuda.max_memory_allocated() - before) / 2**20, "MB"
+    yield (
+        "the same with the workspace that it keeps",
+        (torch.cuda.max_memory_allocated() - with_weights) / 2**20,
+        "MB",
+    )
 
 
 def calling(engine: tempra.Engine, x: torch.Tensor) -> Figures:

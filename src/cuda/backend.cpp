@@ -59,12 +59,12 @@ class Backend final : public plan::Backend {
   const plan::Abilities& abilities() const override { return abilities_; }
 
   passes::Target target() const override {
-    constexpr auto kTakes = [](std::int64_t key, std::int64_t value, Precision precision) {
-      return std::min(key, value) > 8 && std::max(key, value) <= 128 &&
-             (precision == Precision::FP16 || precision == Precision::BF16);
+    constexpr auto kTakes = [](std::int64_t key, std::int64_t value, Precision) {
+      return std::min(key, value) > 8 && std::max(key, value) <= 128;
     };
     constexpr auto kTakesOnTuring = [](std::int64_t key, std::int64_t value, Precision precision) {
-      return precision == Precision::FP16 && decltype(kTakes){}(key, value, precision);
+      return (precision == Precision::FP16 || precision == Precision::FP32) &&
+             decltype(kTakes){}(key, value, precision);
     };
     return {gpu_.architecture >= 80 ? +kTakes : +kTakesOnTuring, true};
   }

@@ -45,7 +45,7 @@ class Finder {
       if (!is_pointwise_product(node)) continue;
       const Sibling sibling = with_bias(node);
       if (is_read_in_place(sibling.result, 6))
-        by_input[{node.inputs[0], node.op.index(), node.precision}].push_back(sibling);
+        by_input[{rows_behind(node), node.op.index(), node.precision}].push_back(sibling);
     }
     std::vector<std::vector<Sibling>> result;
     for (auto& [key, family] : by_input) {
@@ -64,6 +64,17 @@ class Finder {
     return conv->groups == 1 && conv->sliding.taps == ones && conv->sliding.strides == ones &&
            conv->sliding.pads == Dims(ones.size()) &&
            std::equal(input.begin(), input.end() - 1, result.begin());
+  }
+
+  /// A product's input, or what that only counts the rows of in another way, as the input of a Gemm does.
+  ValueId rows_behind(const ir::Node& node) const {
+    const ValueId input = node.inputs[0];
+    const ir::Node* producer = graph_.producer(input);
+    if (!node.is<ir::MatMul>() || producer == nullptr || !producer->is<ir::Reshape>()) return input;
+    const Dims &before = graph_.type(producer->inputs[0]).shape, &after = graph_.type(input).shape;
+    const bool keeps_rows =
+        !before.empty() && before.back() == after.back() && product(before) == product(after);
+    return keeps_rows ? producer->inputs[0] : input;
   }
 
   /// The constant that `value` repeats in each row, or -1.
@@ -129,7 +140,8 @@ void merge(Rewriter& rewriter, const ir::Graph& graph, const std::vector<Sibling
     whole = whole + bias;
   Dim start = 0;
   for (std::size_t i = 0; i < family.size(); ++i) {
-    slices[family[i].result] = slice(whole, -1, start, biases[i].dim(0));
+    slices[family[i].result] =
+        reshaped(slice(whole, -1, start, biases[i].dim(0)), rewriter.type(*family[i].product).shape);
     start = start + biases[i].dim(0);
   }
 }

@@ -113,6 +113,15 @@ TEST_F(EveryCandidate, OfAttention) {
   });
 }
 
+TEST_F(EveryCandidate, OfAttentionOnFloats) {
+  for (const Precision precision : {FP32, TF32}) {
+    check(precision, [](Case& c) {
+      const Value q = c.input({3, 70, 20}), k = c.input({3, 197, 20});
+      return Values{matmul(softmax(matmul(q, transpose(k, {0, 2, 1})), -1), c.input({3, 197, 41}))};
+    });
+  }
+}
+
 TEST_F(EveryCandidate, OfLongAttention) {
   check(FP16, [](Case& c) {
     const Value q = half_input(c, {2, 270, 128}), k = half_input(c, {2, 900, 128});

@@ -36,6 +36,8 @@ Values one_of_each_family(Case& c) {
       exp(c.input({7}))};
   c.builder.precision = Precision::FP32;
   results.push_back(linear(c, rows, 64));
+  const Value wide = c.input({2, 70, 128});
+  results.push_back(matmul(softmax(matmul(wide, transpose(wide, {0, 2, 1})) * 0.1, -1), wide));
   return results;
 }
 

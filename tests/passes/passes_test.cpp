@@ -267,6 +267,16 @@ TEST(MergeSiblings, QueriesKeysAndValuesAreOneProduct) {
             4);
 }
 
+TEST(MergeSiblings, OneMayCountItsRowsInAnotherWay) {
+  const std::string names = work([](Case& c) {
+    const Dim n = c.open({5, 1});
+    const Value x = c.input({2, n, 8});
+    const Value q = linear(c, x, 4), k = reshape(linear(c, reshape(x, {2 * n, 8}), 4), {2, n, 4});
+    return Values{matmul(q, transpose(k, {0, 2, 1}))};
+  });
+  EXPECT_EQ(count(names, "MatMul"), 2) << names;
+}
+
 TEST(RecognizeAttention, FindsItInAModelOfHalves) {
   const std::string names = work([](Case& c) {
     const Value q = c.input({2, 5, 4}, F16), k = c.input({2, 4, 6}, F16), v = c.input({2, 6, 4}, F16);

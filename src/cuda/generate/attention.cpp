@@ -11,13 +11,15 @@ namespace tempra::cuda {
 namespace {
 
 struct Tiling {
-  int warps, shares, keys, stages;
+  int warps, shares, keys, stages, element_bytes;
 
   int shared_bytes(const Heads& p) const {
-    const auto pitch = [](std::int64_t length) { return static_cast<int>(round_up(length, 16)) * 2 + 16; };
+    const auto pitch = [&](std::int64_t length) {
+      return static_cast<int>(round_up(length, 16)) * element_bytes + 16;
+    };
     const int tiles = warps * 16 * pitch(p.key_length) +
                       stages * shares * keys * (pitch(p.key_length) + pitch(p.value_length));
-    return std::max(tiles, shares * warps * 16 * 2 * pitch(p.value_length));
+    return std::max(tiles, shares * warps * 16 * (static_cast<int>(round_up(p.value_length, 16)) * 4 + 32));
   }
   Dim blocks(const Heads& p) const { return p.batches * ceil_div(p.queries, warps * 16); }
 };
@@ -26,6 +28,7 @@ Recipe attention(Site site, const Heads& p, Tiling tiling) {
   const plan::Step& step = site.job.step;
   Writer writer(site.work, "attention", tiling.warps * tiling.shares * 32);
   p.write(writer, step, tiling.keys);
+  writer.flag("kTensorCores", step.precision != Precision::FP32);
   writer.constant("kShares", tiling.shares);
   writer.constant("kStages", tiling.stages);
   writer.accessor("Queries", step.operands[0], {p.key_length, p.queries, p.batches});
@@ -65,20 +68,24 @@ void Heads::write(Writer& writer, const plan::Step& step, int keys_in_step) cons
 
 Candidates attention_kernels(Site site) {
   const Heads p(site.job.step);
+  const Precision precision = site.job.step.precision;
+  const auto element_bytes = static_cast<int>(size_of(element_for(precision)));
+  const double slowness = precision == Precision::FP32 ? 5 : precision == Precision::TF32 ? 2 : 1;
   Candidates all;
   for (const auto& [warps, shares] : {std::array{1, 4}, {2, 1}, {2, 2}, {2, 4}, {4, 1}, {4, 2}, {8, 1}}) {
     for (const int keys : {32, 64, 128}) {
       const std::int64_t steps = ceil_div(p.keys, keys * shares).upper_bound();
-      const Tiling t{
-          warps, shares, keys,
-          static_cast<int>(steps * shares <= 4 || steps == 1 ? std::max<std::int64_t>(steps, 1) : 2)};
+      Tiling t{warps, shares, keys,
+               static_cast<int>(steps * shares <= 4 || steps == 1 ? std::max<std::int64_t>(steps, 1) : 2),
+               element_bytes};
+      if (t.shared_bytes(p) > site.gpu.shared_bytes) t.stages = 1;
       const bool idle = keys * shares > 32 && p.keys.upper_bound() <= keys * shares / 2;
       if (t.shared_bytes(p) > site.gpu.shared_bytes || idle ||
-          (keys == 128 && (p.value_length > 64 || steps > 2)))
+          (keys == 128 && (p.value_length > 64 || steps > 2 || element_bytes > 2)))
         continue;
       const auto cost = [=](const Sizes& sizes) {
         const double rounds = std::ceil(estimate(t.blocks(p), sizes) / site.gpu.multiprocessors);
-        const double work = keys * static_cast<double>(p.key_length + p.value_length),
+        const double work = slowness * keys * static_cast<double>(p.key_length + p.value_length),
                      taken = std::ceil(estimate(p.keys, sizes) / (keys * t.shares));
         const double per_warp = taken * (150 + work * (0.06 + 0.06 / t.warps)) + 200;
         return kLaunchMicroseconds +

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/dtype.h"
 #include "core/error.h"
 #include "cuda/generate/attention.h"
 #include "cuda/generate/families.h"
@@ -111,7 +112,7 @@ double cost(const Gpu& gpu, const Heads& h, Tiling t, const Sizes& sizes) {
 }  // namespace
 
 bool suits_hopper_attention(const plan::Step& step, const Work& work, const Gpu& gpu) {
-  return gpu.has_wgmma() &&
+  return gpu.has_wgmma() && is_half(element_for(step.precision)) &&
          std::all_of(step.operands.begin(), step.operands.begin() + 3, [&](const Access& operand) {
            return is_streamable(operand, element_for(step.precision), work);
          });

@@ -4,10 +4,13 @@
 #include "mma.cuh"
 #include "running_softmax.cuh"
 
-constexpr int kKeySlices = ceil_div(kKeyLength, 16), kValueTiles = ceil_div(kValueLength, 16) * 2;
-constexpr int kKeyPitch = kKeySlices * 32 + 16, kValuePitch = kValueTiles * 16 + 16;
+constexpr int kChunk = 16 / sizeof(Element);
+constexpr int kKeySlices = ceil_div(kKeyLength, 2 * kChunk), kValueTiles = ceil_div(kValueLength, 16) * 2;
+constexpr int kKeyPitch = kKeySlices * 32 + 16, kValuePitch = kValueTiles * 8 * sizeof(Element) + 16;
 constexpr int kQueries = kThreads / 32 / kShares * 16, kStageKeys = kKeys * kShares;
 constexpr int kStageBytes = kStageKeys * (kKeyPitch + kValuePitch);
+
+#include "attention_products.cuh"
 
 // One share's result for one query.
 struct alignas(16) Partial {
@@ -23,8 +26,8 @@ TEMPRA_INLINE void load_tile(const Params& p, char* tile, Index first, Index row
   constexpr int kChunks = kPitch / 16 - 1;
 #pragma unroll 4
   for (u32 i = threadIdx.x; i < kRows * kChunks; i += kThreads) {
-    const Place at{Index(i % kChunks * 8), first + Index(i / kChunks), batch};
-    const int valid = at.row < rows ? valid_columns<8>(at.column, kLength) : 0;
+    const Place at{Index(i % kChunks * kChunk), first + Index(i / kChunks), batch};
+    const int valid = at.row < rows ? valid_columns<kChunk>(at.column, kLength) : 0;
     copy_chunk<A, Element>(p, tile + i / kChunks * kPitch + i % kChunks * 16, at, valid);
   }
 }
@@ -57,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
   begin_kernel(p.eager);
   const Index down = ceil_div(queries(p), kQueries), batch = quotient(block_number(p), down),
               first_query = modulo(block_number(p), down) * kQueries;
-  const int steps = int(ceil_div(keys(p), kStageKeys)), pair = threadIdx.x % 4 * 2;
+  const int steps = int(ceil_div(keys(p), kStageKeys));
   const int warp = threadIdx.x / 32 / kShares, share = threadIdx.x / 32 % kShares;
   const Index query = first_query + warp * 16 + threadIdx.x % 32 / 4;
   const auto stage = [&](int step) {
@@ -88,25 +91,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
     __syncthreads();
 
     Scores scores = {};
-    u32 a[4], b[4];
-    FOR_UNROLLED (int k = 0; k < kKeySlices; ++k) {
-      load_matrices(a, shared + warp * 16 * kKeyPitch + k * 32 + lane_offset_in_a(kKeyPitch));
-      FOR_UNROLLED (int n = 0; n < kKeys / 8; n += 2) {
-        load_matrices(b, key_tile + n * 8 * kKeyPitch + k * 32 + lane_offset_in_b(kKeyPitch));
-        mma<Element>(scores[n], a, b[0], b[1]), mma<Element>(scores[n + 1], a, b[2], b[3]);
-      }
-    }
+    score_keys(scores, shared + warp * 16 * kKeyPitch, key_tile);
     FOR_UNROLLED (int i = 0; kBiased && i < kKeys / 2; ++i)
       scores[i / 4][i % 4] = scores[i / 4][i % 4] * scale() + bias[i / 2][i % 2];
     if (keys(p) % kStageKeys != 0) drop_absent_keys(p, scores, first_key);
     running.absorb(scores);
-    FOR_UNROLLED (int k = 0; k < kKeys / 16; ++k) {
-      narrow_weights(a, scores, k);
-      FOR_UNROLLED (int n = 0; n < kValueTiles; n += 2) {
-        load_matrices<true>(b, value_tile + k * 16 * kValuePitch + n * 16 + lane_offset_in_a(kValuePitch));
-        mma<Element>(running.sums[n], a, b[0], b[1]), mma<Element>(running.sums[n + 1], a, b[2], b[3]);
-      }
-    }
+    weigh_values(running.sums, scores, value_tile);
     if (step + kStages < steps) __syncthreads();
     request(step + kStages);
   }
@@ -117,10 +107,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) tempra_attention(const __
   FOR_UNROLLED (int half = 0; half < 2; ++half) {
     Partial& partial = partials[share * kQueries + int(query - first_query) + half * 8];
     const float total = across_quad(running.total[half], Sum{});
-    if (pair == 0) partial.highest = running.highest[half], partial.total = total;
+    if (threadIdx.x % 4 == 0) partial.highest = running.highest[half], partial.total = total;
     FOR_UNROLLED (int n = 0; n < kValueTiles; ++n) {
-      reinterpret_cast<float2&>(partial.sums[n * 8 + pair]) = {running.sums[n][2 * half],
-                                                               running.sums[n][2 * half + 1]};
+      reinterpret_cast<float2&>(partial.sums[value_column(n)]) = {running.sums[n][2 * half],
+                                                                  running.sums[n][2 * half + 1]};
     }
   }
   __syncthreads();

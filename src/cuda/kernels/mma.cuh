@@ -55,13 +55,18 @@ TEMPRA_INLINE void mma(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
 #endif
 }
 
+// The instruction would drop the bits that TF32 lacks, not round them.
+TEMPRA_INLINE u32 to_tf32(float value) {
+  u32 word;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(value));
+  return word;
+}
+
 template <class T, int kCount>
 TEMPRA_INLINE void load_operand(u32 (&registers)[kCount], const char* row) {
   load_matrices(registers, row);
-  // The instruction would drop the bits that TF32 lacks, not round them.
   if constexpr (kSame<T, float>) {
-    FOR_UNROLLED (u32& word : registers)
-      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+    FOR_UNROLLED (u32& word : registers) word = to_tf32(__uint_as_float(word));
   }
 }
 

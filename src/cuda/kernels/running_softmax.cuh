@@ -58,7 +58,7 @@ struct Running {
       FOR_UNROLLED (auto& tile : sums) tile[2 * half] *= decay, tile[2 * half + 1] *= decay;
     }
     // One instruction both scales and shifts a score, unless rounding the scaled shift would show.
-    if (__any_sync(~0U, fmaxf(fabsf(base[0]), fabsf(base[1])) * unit() > 512)) {
+    if (!kIsHalf<Element> || __any_sync(~0U, fmaxf(fabsf(base[0]), fabsf(base[1])) * unit() > 512)) {
       FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) scores[i / 4][i % 4] -= base[i % 4 / 2];
       base[0] = base[1] = 0;
     }
