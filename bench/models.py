@@ -314,9 +314,7 @@ LARGE = {
     "denoiser": Spec(Denoiser, (2, 4, 56, 72)),
     "unet-large": Spec(UNet, (4, 3, 520, 392)),
     "mobilenet-v2-batch32": Spec(classifier("mobilenet_v2"), (32, 3, 224, 224)),
-    "efficientnet-b0-batch24": Spec(classifier("efficientnet_b0"), (24, 3, 224, 224)),
     "convnext-tiny-batch16": Spec(classifier("convnext_tiny"), (16, 3, 224, 224)),
-    "swin-tiny-batch16": Spec(classifier("swin_t"), (16, 3, 224, 224)),
 }
 MODELS = HEADLINE | BATCHED | OTHERS | LARGE
 
