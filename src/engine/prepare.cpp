@@ -98,21 +98,29 @@ void set_io_types(onnx::Graph& graph, const std::map<std::string, DType>& types)
   graph.nodes.insert(graph.nodes.end(), after.begin(), after.end());
 }
 
-// Whether the node rounds this operand to the engine's precision anyway.
-bool rounds(const onnx::Node& node, std::size_t operand, const std::vector<std::string>& fp32_layers) {
+// Whether the node rounds these weights, its operand, to the engine's precision anyway.
+bool rounds(const onnx::Node& node, std::size_t operand, const Shape& weights,
+            const std::vector<std::string>& fp32_layers) {
+  // Either of the last two axes may be the depth. Weights that are short along one take little room.
+  const bool is_deep =
+      weights.size() >= 2 && std::min(weights.back(), weights.rbegin()[1]) > kDeepestExactProduct;
   const bool is_product = node.op_type == "Conv" || node.op_type == "ConvTranspose" ||
-                          node.op_type == "Gemm" || node.op_type == "MatMul";
+                          (is_deep && (node.op_type == "Gemm" || node.op_type == "MatMul"));
   return is_product && node.domain.empty() && operand < 2 &&
          std::find(fp32_layers.begin(), fp32_layers.end(), node.label()) == fp32_layers.end();
 }
 
 Names needed_exactly(onnx::Graph& main, const std::vector<std::string>& fp32_layers) {
+  std::map<std::string, Shape> shapes;
+  for (const onnx::Initializer& weights : main.initializers) shapes[weights.name] = weights.value.shape();
   Names exact;
   for_each_graph(main, [&](onnx::Graph& graph) {
     for (const onnx::ValueInfo& output : graph.outputs) exact.insert(output.name);
     for (const onnx::Node& node : graph.nodes) {
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-        if (!rounds(node, i, fp32_layers)) exact.insert(node.inputs[i]);
+        const auto shape = shapes.find(node.inputs[i]);
+        if (shape != shapes.end() && !rounds(node, i, shape->second, fp32_layers))
+          exact.insert(node.inputs[i]);
       }
     }
   });

@@ -73,6 +73,15 @@ def test_index_and_box_arithmetic_in_floats(device, precision):
     assert_agrees(model, device, {"x": noise(9, 64), "rows": rows}, precision=precision, tolerance=1e-6)
 
 
+def test_rotary_frequencies_are_not_rounded(device, precision):
+    text = "g (float[1,N] at) => (y) { angles = MatMul(frequencies, at) y = Cos(angles) }"
+    frequencies = (1e4 ** -np.linspace(0, 1, 32, dtype=np.float32)).reshape(32, 1)
+    at = np.arange(0, 4000, 7, dtype=np.float32)[None]
+    assert_agrees(
+        parse(text, frequencies=frequencies), device, {"at": at}, precision=precision, tolerance=1e-4
+    )
+
+
 def test_pinned_layer_stays_in_fp32(device, precision):
     model = parse("g (float[N,64] x) => (y) { [exact] y = MatMul(x, w) }", w=WEIGHTS)
     engine = tempra.build(model, device, precision, fast=True, fp32_layers=["exact"])

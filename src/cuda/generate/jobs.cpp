@@ -23,10 +23,10 @@ bool is(const Step& step) {
 }
 bool multiplies(const Step& step) { return is<ir::Conv, ir::MatMul, ir::Attention>(step); }
 
-// Shallow products gain nothing from tensor cores, and are where models transform coordinates.
 void settle_precision(Step& step, const std::vector<Buffer>& buffers, const Gpu& gpu) {
   if (!is<ir::Conv, ir::MatMul>(step)) return;
-  const bool shallow = is<ir::MatMul>(step) && step.operands[0].type.shape.back().upper_bound() <= 8;
+  const bool shallow =
+      is<ir::MatMul>(step) && step.operands[0].type.shape.back().upper_bound() <= kDeepestExactProduct;
   const bool lacking = gpu.architecture < 80 && step.precision != Precision::FP16;
   const auto out_of_range = [&](const Access& operand) {
     const Buffer& buffer = buffers[operand.buffer];
