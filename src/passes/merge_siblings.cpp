@@ -2,6 +2,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "core/dtype.h"
 #include "passes/list.h"
 #include "passes/rewriter.h"
 
@@ -22,6 +23,8 @@ struct Sibling {
   ValueId bias = -1;
   /// The product with its bias.
   ValueId result;
+  /// The bias if it is one number.
+  std::optional<double> number;
 };
 
 class Finder {
@@ -90,10 +93,15 @@ class Finder {
     const ValueId value = product.outputs[0];
     const ir::Node* user = users_[value].size() == 1 ? users_[value][0] : nullptr;
     const auto* map = user == nullptr ? nullptr : user->as<ir::Map>();
-    const bool adds = map != nullptr && user->inputs.size() == 2 && map->expr.code.size() == 3 &&
+    const bool adds = map != nullptr && map->expr.code.size() == 3 &&
                       map->expr.code[2].opcode == ir::Opcode::Add &&
                       map->expr.code[2].args[0] != map->expr.code[2].args[1];
-    const ValueId bias = adds ? row_behind(user->inputs[user->inputs[0] == value ? 1 : 0]) : -1;
+    if (!adds) return {&product, -1, value};
+    const auto literal = std::ranges::find(map->expr.code, ir::Opcode::Constant, &ir::Instruction::opcode);
+    if (literal != map->expr.code.end() && is_float(literal->type))
+      return {&product, -1, user->outputs[0], literal->real};
+    const ValueId bias =
+        user->inputs.size() == 2 ? row_behind(user->inputs[user->inputs[0] == value ? 1 : 0]) : -1;
     return {&product, bias, bias < 0 ? value : user->outputs[0]};
   }
 
@@ -101,7 +109,10 @@ class Finder {
     return depth > 0 && std::ranges::all_of(users_[value], [&](const ir::Node* user) {
              if (user == nullptr) return false;
              if (user->is<ir::Reshape, ir::Transpose>()) return is_read_in_place(user->outputs[0], depth - 1);
-             return user->is<ir::Attention, ir::MatMul>();
+             // A wide slice would cost a convolution its place in a chain of layers. Thin heads share a
+             // vector.
+             const bool is_thin = graph_.type(value).shape.back().upper_bound() < 16;
+             return user->is<ir::Attention, ir::MatMul>() || (is_thin && user->is<ir::Conv>());
            });
   }
 
@@ -129,14 +140,15 @@ void merge(Rewriter& rewriter, const ir::Graph& graph, const std::vector<Sibling
   for (const Sibling& sibling : family) {
     const Dims columns{rewriter.type(*sibling.product).shape.back()};
     weights.push_back(early_copy(rewriter, graph, sibling.product->inputs[1]));
-    biases.push_back(sibling.bias < 0 ? broadcast_to(builder.scalar(0, type.dtype), columns)
-                                      : reshaped(early_copy(rewriter, graph, sibling.bias), columns));
+    biases.push_back(sibling.bias < 0
+                         ? broadcast_to(builder.scalar(sibling.number.value_or(0), type.dtype), columns)
+                         : reshaped(early_copy(rewriter, graph, sibling.bias), columns));
     if (sibling.product != &first) builder.origin += " + " + sibling.product->origin;
   }
   const Value bias = concat(biases, 0);
   type.shape.back() = bias.dim(0);
   Value whole = builder.add(first.op, {input, concat(weights, first.is<ir::Conv>() ? 0 : 1)}, type);
-  if (std::ranges::any_of(family, [](const Sibling& sibling) { return sibling.bias >= 0; }))
+  if (std::ranges::any_of(family, [](const Sibling& sibling) { return sibling.bias >= 0 || sibling.number; }))
     whole = whole + bias;
   Dim start = 0;
   for (std::size_t i = 0; i < family.size(); ++i) {

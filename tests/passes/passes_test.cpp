@@ -267,6 +267,15 @@ TEST(MergeSiblings, QueriesKeysAndValuesAreOneProduct) {
             4);
 }
 
+TEST(MergeSiblings, ThinHeadsAreOneConvolution) {
+  const std::string names = work([](Case& c) {
+    const Value x = c.input({1, 8, 5, 6});
+    return Values{conv_layer(c, conv_layer(c, x, 1, {1}), 1),
+                  conv_layer(c, conv_layer(c, x, 4, {1}), 4, {}, 4)};
+  });
+  EXPECT_EQ(count(names, "Conv"), 3) << names;
+}
+
 TEST(MergeSiblings, OneMayCountItsRowsInAnotherWay) {
   const std::string names = work([](Case& c) {
     const Dim n = c.open({5, 1});
