@@ -22,7 +22,8 @@ def parse_arguments() -> argparse.Namespace:
         "models",
         nargs="*",
         default=["headline"],
-        help="names from models.py; headline, others, large or all; or FILE.onnx[,INPUT=1x3x8x8][,INPUT:=VALUE]",
+        help="names from models.py; headline, others, large or all; "
+        "or FILE.onnx[,INPUT=1x3x8x8][,INPUT:=VALUE]",
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the measurements here")
