@@ -165,8 +165,9 @@ struct DimAlgebra {
     const Range known = range(dim);
     if (known.low >= 0 || known.high < 0 || depth == 0) return known.low >= 0;
     return std::ranges::any_of(terms(dim), [&](const Term& term) {
-      if (term.factors.size() != 1 || term.factors[0]->is_symbol() || (budget -= std::ssize(terms(dim))) < 0)
-        return false;
+      if (term.factors.size() != 1 || term.factors[0]->is_symbol()) return false;
+      budget -= std::ssize(terms(dim));
+      if (budget < 0) return false;
       const Atom& atom = *term.factors[0];
       const Int c = term.coefficient;
       const Dim rest = dim - normalized(0, {term});

@@ -40,7 +40,8 @@ std::optional<Problem> Problem::of(Site site) {
   std::size_t run = 0;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     if (input.type.shape[*axis] == 1) continue;
-    if ((std::ranges::count(norm->axes, *axis) != 0) != (run % 2 == 0) && ++run == runs.size()) return {};
+    if ((std::ranges::count(norm->axes, *axis) != 0) != (run % 2 == 0)) ++run;
+    if (run == runs.size()) return {};
     runs[run] = runs[run] * input.type.shape[*axis];
   }
   if (run < 2 || !runs[0].is_constant() || !runs[1].is_constant()) return {};
