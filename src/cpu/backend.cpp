@@ -23,7 +23,8 @@ class Backend final : public plan::Backend {
   }
 
   passes::Target target() const override {
-    return {.takes_attention = [](std::int64_t, std::int64_t, Precision) { return true; }};
+    return {.takes_attention = [](std::int64_t, std::int64_t, Precision) { return true; },
+            .merges_thin_heads = true};
   }
 
   const plan::Abilities& abilities() const override { return kernel_abilities(); }

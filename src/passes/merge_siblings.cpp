@@ -29,8 +29,8 @@ struct Sibling {
 
 class Finder {
  public:
-  explicit Finder(const ir::Graph& graph)
-      : graph_(graph), users_(graph.values.size()), fixed_(graph.values.size()) {
+  Finder(const ir::Graph& graph, const Target& target)
+      : graph_(graph), target_(target), users_(graph.values.size()), fixed_(graph.values.size()) {
     for (const ir::Node& node : graph.nodes) {
       for (const ValueId input : node.inputs) users_[input].push_back(&node);
       // What folding has left of a constant is one Constant and a few views of it.
@@ -109,14 +109,15 @@ class Finder {
     return depth > 0 && std::ranges::all_of(users_[value], [&](const ir::Node* user) {
              if (user == nullptr) return false;
              if (user->is<ir::Reshape, ir::Transpose>()) return is_read_in_place(user->outputs[0], depth - 1);
-             // A wide slice would cost a convolution its place in a chain of layers. Thin heads share a
-             // vector.
-             const bool is_thin = graph_.type(value).shape.back().upper_bound() < 16;
+             // A wide slice would cost a convolution its place in a chain of layers.
+             const bool is_thin =
+                 target_.merges_thin_heads && graph_.type(value).shape.back().upper_bound() < 16;
              return user->is<ir::Attention, ir::MatMul>() || (is_thin && user->is<ir::Conv>());
            });
   }
 
   const ir::Graph& graph_;
+  const Target& target_;
   /// Null stands for an output.
   std::vector<std::vector<const ir::Node*>> users_;
   /// Positive for constants, and less by one for each view.
@@ -160,9 +161,10 @@ void merge(Rewriter& rewriter, const ir::Graph& graph, const std::vector<Sibling
 
 }  // namespace
 
-ir::Graph merge_siblings(const ir::Graph& graph, const Target& /*target*/) {
+ir::Graph merge_siblings(const ir::Graph& graph, const Target& target) {
   std::unordered_map<const ir::Node*, std::vector<Sibling>> by_first;
-  for (std::vector<Sibling>& family : Finder(graph).families()) by_first[family[0].product].swap(family);
+  for (std::vector<Sibling>& family : Finder(graph, target).families())
+    by_first[family[0].product].swap(family);
   if (by_first.empty()) return graph;
   Rewriter rewriter(graph);
   std::unordered_map<ValueId, Value> slices;

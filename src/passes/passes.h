@@ -10,6 +10,8 @@ struct Target {
   bool (*takes_attention)(std::int64_t key_length, std::int64_t value_length, Precision precision) = nullptr;
   /// Whether it reads F16 and BF16 constants as they are, so that their casts to F32 stay unfolded.
   bool reads_half_constants = false;
+  /// Whether pointwise convolutions of one input with a few channels each should share a vector.
+  bool merges_thin_heads = false;
 };
 
 /// Runs every pass, inside branches and bodies too. Afterwards:

@@ -14,7 +14,8 @@ namespace {
 using ir::Combine;
 using enum DType;
 
-constexpr passes::Target kTarget{[](std::int64_t, std::int64_t, Precision) { return true; }};
+constexpr passes::Target kTarget{
+    .takes_attention = [](std::int64_t, std::int64_t, Precision) { return true; }, .merges_thin_heads = true};
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The optimised graph, once it has been verified and its results checked.
