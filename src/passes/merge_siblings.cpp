@@ -110,9 +110,9 @@ class Finder {
              if (user == nullptr) return false;
              if (user->is<ir::Reshape, ir::Transpose>()) return is_read_in_place(user->outputs[0], depth - 1);
              // A wide slice would cost a convolution its place in a chain of layers.
-             const bool is_thin =
-                 target_.merges_thin_heads && graph_.type(value).shape.back().upper_bound() < 16;
-             return user->is<ir::Attention, ir::MatMul>() || (is_thin && user->is<ir::Conv>());
+             if (user->is<ir::Conv>())
+               return target_.merges_thin_heads && graph_.type(value).shape.back().upper_bound() < 16;
+             return user->is<ir::Attention, ir::MatMul>();
            });
   }
 

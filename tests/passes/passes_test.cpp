@@ -277,6 +277,13 @@ TEST(MergeSiblings, ThinHeadsAreOneConvolution) {
   EXPECT_EQ(count(names, "Conv"), 3) << names;
 }
 
+TEST(MergeSiblings, AProductMayEndAsAScalar) {
+  EXPECT_EQ(work([](Case& c) {
+              return Values{exp(reshape(matmul(c.input({1, 5}), c.weights({5, 1})), {}))};
+            }),
+            "MatMul Map");
+}
+
 TEST(MergeSiblings, OneMayCountItsRowsInAnotherWay) {
   const std::string names = work([](Case& c) {
     const Dim n = c.open({5, 1});
