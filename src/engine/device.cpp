@@ -18,18 +18,16 @@ bool has_visible_gpu() {
 
 Device best_device(std::optional<Device::Kind> built_for, std::vector<std::string>& notes) {
   if (built_for == Device::Kind::Cpu) return {};
-  if (const std::optional<std::string> reason = cuda::why_unavailable(0)) {
-    if (built_for) notes.push_back("the engine was built for a GPU, but runs on the CPU: " + *reason);
-    if (!built_for && has_visible_gpu())
-      notes.push_back("there is a GPU, but the engine runs on the CPU: " + *reason);
-    return {};
-  }
+  const std::optional<std::string> unusable = cuda::why_unavailable(0);
   // A saved engine brings its kernels, so only a build needs the compiler.
-  if (const std::optional<std::string> reason = built_for ? std::nullopt : cuda::why_cannot_compile()) {
+  const std::optional<std::string> reason = unusable || built_for ? unusable : cuda::why_cannot_compile();
+  if (!reason) return Device::cuda();
+  if (built_for) {
+    notes.push_back("the engine was built for a GPU, but runs on the CPU: " + *reason);
+  } else if (!unusable || has_visible_gpu()) {
     notes.push_back("there is a GPU, but the engine runs on the CPU: " + *reason);
-    return {};
   }
-  return Device::cuda();
+  return {};
 }
 
 }  // namespace

@@ -27,6 +27,15 @@ struct Sibling {
   std::optional<double> number;
 };
 
+bool only_mixes(const ir::Node& node) {
+  using enum ir::Opcode;
+  const auto* map = node.as<ir::Map>();
+  if (map == nullptr) return node.is<ir::Slice, ir::Concat>();
+  return std::ranges::all_of(map->expr.code, [](const ir::Instruction& it) {
+    return std::ranges::count(std::array{Input, Constant, Add, Sub, Mul, Neg}, it.opcode) != 0;
+  });
+}
+
 class Finder {
  public:
   Finder(const ir::Graph& graph, const Target& target)
@@ -47,7 +56,7 @@ class Finder {
     for (const ir::Node& node : graph_.nodes) {
       if (!is_pointwise_product(node)) continue;
       const Sibling sibling = with_bias(node);
-      if (is_read_in_place(sibling.result, 6))
+      if (is_read_in_place(sibling.result, 12))
         by_input[{rows_behind(node), node.op.index(), node.precision}].push_back(sibling);
     }
     std::vector<std::vector<Sibling>> result;
@@ -105,10 +114,16 @@ class Finder {
     return {&product, bias, bias < 0 ? value : user->outputs[0]};
   }
 
-  bool is_read_in_place(ValueId value, int depth) const {
+  /// Once a value is sliced it is in memory anyway, so sums of its multiples, such as rotary positions, may
+  /// then come between.
+  bool is_read_in_place(ValueId value, int depth, bool is_stored = false) const {
+    is_stored = is_stored || std::ranges::any_of(users_[value], [](const ir::Node* user) {
+                  return user != nullptr && user->is<ir::Slice>();
+                });
     return depth > 0 && std::ranges::all_of(users_[value], [&](const ir::Node* user) {
              if (user == nullptr) return false;
-             if (user->is<ir::Reshape, ir::Transpose>()) return is_read_in_place(user->outputs[0], depth - 1);
+             if (user->is<ir::Reshape, ir::Transpose, ir::Broadcast>() || (is_stored && only_mixes(*user)))
+               return is_read_in_place(user->outputs[0], depth - 1, is_stored);
              // A wide slice would cost a convolution its place in a chain of layers.
              if (user->is<ir::Conv>())
                return target_.merges_thin_heads && graph_.type(value).shape.back().upper_bound() < 16;

@@ -76,6 +76,38 @@ TEST_P(Backends, MatMulWithSeveralStores) {
   });
 }
 
+TEST_P(Backends, MatMulThatGatesAnother) {
+  check_precisions([](Case& c) {
+    const Value x = c.input({2, c.open({70, 1, 300}), 96}), gate = linear(c, x, 176);
+    return Values{linear(c, gate * sigmoid(gate) * linear(c, x, 176), 96) + x,
+                  tanh(linear(c, x, 9)) - linear(c, x, 9)};
+  });
+}
+
+TEST_P(Backends, MatMulInFp32IsAsExactAsFp32) {
+  check([](Case& c) {
+    // Terms of one sign show a bias in the rounding of sums.
+    const Value x = c.input({130, 2048}, F32, 0, 1),
+                w = c.builder.constant(c.random.tensor(F32, {2048, 96}, 0, 1));
+    return Values{abs(cast(matmul(x, w), F64) / matmul(cast(x, F64), cast(w, F64)) - 1) < 4e-6};
+  });
+}
+
+TEST_P(Backends, MatMulOfInfinities) {
+  check([](Case& c) {
+    const auto with_extremes = [&](std::int64_t rows, std::int64_t columns) {
+      Tensor tensor = c.random.tensor(F32, {rows, columns}, -1, 1);
+      tensor.values<float>()[0] = -HUGE_VALF;
+      tensor.values<float>()[5 * columns + 5] = HUGE_VALF;
+      return tensor;
+    };
+    Tensor x = with_extremes(70, 64);
+    x.values<float>()[9 * 64 + 9] = std::numeric_limits<float>::lowest();
+    const Value y = matmul(c.given(x), c.builder.constant(with_extremes(64, 160)));
+    return Values{equal(y, y), y > 1e30, y < -1e30, equal(abs(y), HUGE_VAL)};
+  });
+}
+
 TEST_P(Backends, Conv3x3) {
   check_precisions([](Case& c) {
     return Values{relu(convolve(c, c.input({2, 14, 14, 64}), 64)), convolve(c, c.input({1, 23, 35, 32}), 40)};
@@ -254,6 +286,15 @@ TEST_P(Backends, AttentionWithSharedKeysAndHugeScores) {
     const Value q = heads(2), k = heads(1), v = heads(1);
     return Values{matmul(softmax(matmul(q, move_axis(k, -1, -2)) * 0.5, -1), v),
                   matmul(softmax(matmul(v, move_axis(v, -1, -2)) * 1e12, -1), k)};
+  });
+}
+
+TEST_P(Backends, AttentionWhoseScoresRiseOrFall) {
+  check([](Case& c) {
+    c.builder.precision = Precision::FP16;
+    const Value key = cast(c.builder.iota(700), F32), slope = c.input({2, 200, 1}) * 0.3;
+    return Values{attend(c, {2}, 200, 700, 64, 40, key * slope, F16),
+                  attend(c, {2}, 200, 700, 64, 8, where(key < 300, key * 0 - 1e4, key * 0.02), F16)};
   });
 }
 

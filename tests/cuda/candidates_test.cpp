@@ -25,6 +25,12 @@ class EveryCandidate : public ::testing::Test {
   }
 };
 
+Tensor identity_matrix(std::int64_t side) {
+  std::vector<double> values(side * side);
+  for (std::int64_t i = 0; i < side; ++i) values[i * side + i] = 1;
+  return tensor_of(values, DType::F32, {side, side});
+}
+
 Value half_input(Case& c, const Dims& shape) { return cast(c.input(shape, DType::F16), DType::F32); }
 
 TEST_F(EveryCandidate, OfADeepProduct) {
@@ -67,12 +73,29 @@ TEST_F(EveryCandidate, OfTwoSummedConvolutions) {
   });
 }
 
+TEST_F(EveryCandidate, OfAGatedProduct) {
+  for (const Precision precision : {FP16, FP32}) {
+    check(precision, [](Case& c) {
+      const Value x = c.input({3011, 264});
+      return Values{sigmoid(linear(c, x, 200)) * linear(c, x, 200) + c.input({3011, 200})};
+    });
+  }
+}
+
+TEST_F(EveryCandidate, OfAProductThatLosesNoBit) {
+  check(FP32, [](Case& c) {
+    const Value x = c.input({6007, 264}) * exp(c.input({6007, 264}) * 30);
+    return Values{equal(matmul(x, c.builder.constant(identity_matrix(264))), x)};
+  });
+}
+
 TEST_F(EveryCandidate, OfATf32Convolution) {
   check(TF32, [](Case& c) { return Values{convolve(c, c.input({1, 21, 19, 40}), 9)}; });
 }
 
 TEST_F(EveryCandidate, OfAnExactConvolution) {
   check(FP32, [](Case& c) { return Values{conv_layer(c, c.input({2, 19, 23, 17}), 70, {3, 2})}; });
+  check(FP32, [](Case& c) { return Values{convolve(c, c.input({2, 19, 23, 64}), 128, {}, 2)}; });
 }
 
 TEST_F(EveryCandidate, OfWindows) {

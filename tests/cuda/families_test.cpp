@@ -34,8 +34,10 @@ Values one_of_each_family(Case& c) {
       suppress(c.input({1, 9, 4}), c.builder.dims({9}), c.builder.scalar(0.5, DType::F32), c.builder.dim(4)),
       recurrent(c.input({3, 1, 1, 160}), c.input({1, 1, 160}), {c.weights({1, 160, 160})}, {{0, cell}})[0],
       exp(c.input({7}))};
+  results.push_back(tanh(linear(c, heads, 64)) * linear(c, heads, 64));
   c.builder.precision = Precision::FP32;
   results.push_back(linear(c, rows, 64));
+  results.push_back(linear(c, c.input({600, 200}), 256));
   const Value wide = c.input({2, 70, 128});
   results.push_back(matmul(softmax(matmul(wide, transpose(wide, {0, 2, 1})) * 0.1, -1), wide));
   return results;

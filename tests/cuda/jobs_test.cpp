@@ -53,6 +53,33 @@ TEST(Jobs, APoolJoinsAFirstLayerThatNothingElseReads) {
   }
 }
 
+TEST(Jobs, AGateJoinsTheProductOfTheSameRows) {
+  for (const bool same_rows : {true, false}) {
+    const cuda::Work work = work_for([&](Case& c) {
+      const Value x = normalize(c.input({100, 64}), {1}, 1e-5F);
+      return Values{sigmoid(linear(c, x, 96)) * linear(c, same_rows ? x : tanh(x), 96)};
+    });
+    EXPECT_EQ(work.jobs.back().is_gated, same_rows);
+  }
+}
+
+TEST(Jobs, ProductsBeforeRotaryPositionsAreOneThatStoresOnce) {
+  const cuda::Work work = work_for([](Case& c) {
+    const Value x = normalize(c.input({100, 64}), {1}, 1e-5F), cosines = c.input({100, 32}),
+                sines = c.input({100, 32});
+    const auto rotated = [&](Value y) {
+      return y * cosines + concat({-slice(y, 1, 16, 16), slice(y, 1, 0, 16)}, 1) * sines;
+    };
+    const Value q = rotated(linear(c, x, 32)), k = rotated(linear(c, x, 32));
+    return Values{matmul(softmax(matmul(q, transpose(k, {1, 0})), -1), linear(c, x, 32))};
+  });
+  const auto multiplies = [](const cuda::Job& job) {
+    return job.step.op && std::holds_alternative<ir::MatMul>(*job.step.op);
+  };
+  ASSERT_EQ(std::ranges::count_if(work.jobs, multiplies), 1);
+  EXPECT_EQ(std::ranges::find_if(work.jobs, multiplies)->step.stores.size(), 1);
+}
+
 TEST(Jobs, LayersShareTheSurveyOfTheirMask) {
   const cuda::Work work = work_for([](Case& c) {
     const Value mask = c.input({300, 300});

@@ -56,8 +56,7 @@ void Heads::write(Writer& writer, const plan::Step& step, int keys_in_step) cons
   writer.flag("kBiased", step.operands.size() > 3);
   writer.length("queries", queries);
   writer.length("keys", keys);
-  writer.text(fmt::format("TEMPRA_INLINE float scale() {{ return {}; }}\n",
-                          float_literal(std::get<ir::Attention>(*step.op).scale)));
+  writer.number("scale", std::get<ir::Attention>(*step.op).scale);
   writer.epilogue(step, {value_length, batches * queries});
   if (step.operands.size() > 3) {
     writer.accessor("Bias", step.operands[3], {keys, queries, batches});

@@ -81,8 +81,7 @@ Recipe make(Site site, const Problem& p, Chunks t) {
     writer.length("pixels", p.pixels);
     writer.length("span", t.span(p));
     writer.scratch("moments", "float2", 0);
-    writer.text(fmt::format("TEMPRA_INLINE float epsilon() {{ return {}; }}\n",
-                            float_literal(std::get<ir::Normalize>(*p.step.op).epsilon)));
+    writer.number("epsilon", std::get<ir::Normalize>(*p.step.op).epsilon);
     writer.accessor("In", p.step.operands[0], p.grid());
     writer.epilogue(p.step, p.grid());
     recipe.kernels.push_back(writer.finish(t.blocks(p)));

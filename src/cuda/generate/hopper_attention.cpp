@@ -62,7 +62,7 @@ struct Tiling {
   int groups, keys, resident, stages = 0;
 
   static int blocks_in(std::int64_t length) { return static_cast<int>(round_up(length, 64) / 64); }
-  static int value_columns(const Heads& h) { return static_cast<int>(round_up(h.value_length, 32)); }
+  static int value_columns(const Heads& h) { return static_cast<int>(round_up(h.value_length, 8)); }
   int stage_bytes(const Heads& h) const {
     return (blocks_in(h.key_length) + blocks_in(h.value_length)) * keys * 128;
   }

@@ -17,8 +17,16 @@ struct Problem {
   Term first;
   std::optional<Term> second;
 
-  int blocks() const { return first.blocks + (second ? second->blocks : 0); }
+  /// With two, the second term is beside the first and not behind it.
+  int results = 1;
+
+  int blocks() const { return (first.blocks + (second ? second->blocks : 0)) / results; }
   int slices() const { return std::max(first.slices, second ? second->slices : 0); }
+  bool takes(int tiles_down, int columns, int teams) const {
+    // Thirds need the registers for a second set of sums.
+    if (first.in_thirds() && (tiles_down * teams > 1 || columns > 128)) return false;
+    return columns % (16 * results) == 0 && first.takes_width(columns / results);
+  }
 };
 
 // One wgmma: the arithmetic, or reading its operands from shared memory.
@@ -37,7 +45,7 @@ double epilogue_cycles(Site site, int columns) {
   return columns * (2.6 * static_cast<double>(bytes) + 0.2 * static_cast<double>(step.epilogue.code.size()));
 }
 
-// The constants of hopper_product.cuh.
+// The constants of hopper_product.cuh. Its columns are those of all results.
 struct Tiling {
   int groups, tiles_down, columns, teams = 1, split = 1, pair = 1;
   bool persistent = false;
@@ -45,37 +53,40 @@ struct Tiling {
   bool alone = false;
 
   int rows() const { return groups * tiles_down * 64; }
-  int stage_bytes() const { return (rows() + columns) * 128; }
-  int threads() const {
-    return groups * teams * 128 + (groups * teams > 1 && tiles_down * columns > 128 ? 128 : 32);
+  int result_columns(const Problem& p) const { return columns / p.results; }
+  int stage_bytes(const Problem& p) const { return rows() * 128 + columns * p.first.column_bytes(); }
+  int threads(const Problem& p) const {
+    const bool is_large = tiles_down * columns > (p.first.in_thirds() ? 32 : 128);
+    return groups * teams * 128 + (groups * teams > 1 && is_large ? 128 : 32);
   }
-  int parcel_bytes() const {
-    const int run = columns % 32 == 0 ? 8 : 4;
-    return split == 1 ? 0 : static_cast<int>(round_up(rows() * columns / 32 / run, split)) * 32 * run * 4;
+  int parcel_bytes(const Problem& p) const {
+    const int parcel = 32 * p.first.run(result_columns(p)) * p.results;
+    return split == 1 ? 0 : static_cast<int>(round_up(rows() * columns / parcel, split)) * parcel * 4;
   }
-  int shared_bytes() const {
-    return std::max(stages * stage_bytes() + parcel_bytes() + kBarrierBytes,
+  int shared_bytes(const Problem& p) const {
+    return std::max(stages * stage_bytes(p) + parcel_bytes(p) + kBarrierBytes,
                     alone || persistent ? kOverHalf : 0);
   }
-  Dim tiles(const Term& term) const {
-    return ceil_div(term.product.rows, rows() * pair) * ceil_div(term.columns, columns);
+  Dim tiles(const Problem& p) const {
+    return ceil_div(p.first.product.rows, rows() * pair) * ceil_div(p.first.columns, result_columns(p));
   }
-  Dim blocks(const Term& term, const Gpu& gpu) const {
-    return (persistent ? min(tiles(term), gpu.multiprocessors / pair) : tiles(term)) * (split * pair);
+  Dim blocks(const Problem& p, const Gpu& gpu) const {
+    return (persistent ? min(tiles(p), gpu.multiprocessors / pair) : tiles(p)) * (split * pair);
   }
-  std::string label() const {
-    return fmt::format("wgmma {}x{}{}{}{}{} stages {}{}", rows(), columns, teams > 1 ? " in turns" : "",
+  std::string label(const Problem& p) const {
+    return fmt::format("wgmma {}{}{}x{}{}{}{}{} stages {}{}", p.first.in_thirds() ? "thirds " : "",
+                       p.results > 1 ? "gated " : "", rows(), columns, teams > 1 ? " in turns" : "",
                        pair > 1 ? " paired" : "", persistent ? " persistent" : "",
                        split > 1 ? fmt::format(" split {}", split) : "", stages, alone ? " alone" : "");
   }
 };
 
 Recipe make(Site site, const Problem& problem, Tiling t) {
-  Writer writer(site.work, "hopper_product", t.threads());
-  problem.first.write_common(writer, site.job.step, t.tiles_down, t.columns);
-  problem.first.write(writer, "First", problem.first.map_of_rows(t.rows()), t.columns);
+  Writer writer(site.work, "hopper_product", t.threads(problem));
+  problem.first.write_common(writer, site.job, t.tiles_down, t.result_columns(problem));
+  problem.first.write(writer, "First", problem.first.map_of_rows(t.rows()), t.result_columns(problem));
   if (problem.second) {
-    problem.second->write(writer, "Second", problem.second->map_of_rows(t.rows()), t.columns);
+    problem.second->write(writer, "Second", problem.second->map_of_rows(t.rows()), t.result_columns(problem));
   } else {
     writer.text("struct Second : First { static constexpr int kBlocks = 0; };\n");
   }
@@ -87,29 +98,32 @@ Recipe make(Site site, const Problem& problem, Tiling t) {
   writer.constant("kStages", t.stages);
   writer.flag("kPersistent", t.persistent);
   writer.cluster(t.split * t.pair);
-  return {
-      {writer.finish(t.blocks(problem.first, site.gpu), t.shared_bytes(), problem.first.product.rows + 512)}};
+  return {{writer.finish(t.blocks(problem, site.gpu), t.shared_bytes(problem),
+                         problem.first.product.rows + 512)}};
 }
 
 // The constants are a fit to the tuner's timings on an H100.
 double cost(Site site, const Problem& problem, Tiling t, const Sizes& sizes) {
   const double steps = std::ceil(static_cast<double>(problem.blocks()) / t.split);
-  const double share = estimate(t.tiles(problem.first), sizes) * t.split * t.pair / site.gpu.multiprocessors;
+  const double share = estimate(t.tiles(problem), sizes) * t.split * t.pair / site.gpu.multiprocessors;
   const double rounds = std::ceil(share * (t.split > 2 ? 1.099 : 1));  // large clusters do not fill the GPU
   const double resident = t.persistent
                               ? 1
-                              : std::min({rounds, std::floor(228 * 1024.0 / (t.shared_bytes() + 1024)),
+                              : std::min({rounds, std::floor(228 * 1024.0 / (t.shared_bytes(problem) + 1024)),
                                           t.groups == 1 ? 4.0 : 2.0});
   const double rows = std::min<double>(t.rows(), estimate(problem.first.product.rows, sizes));
-  const double math = t.rows() / 64.0 * problem.slices() * wgmma_cycles(t.columns) + 80;
-  const double loading = rows * 2.7 + t.columns * (steps <= t.stages && rounds == 1 ? 0.8 : 1.6) / t.pair;
+  const double math = problem.first.in_thirds()
+                          ? std::max(t.groups * (330 + 4.7 * t.columns), (410 + 6.5 * t.columns) / resident)
+                          : t.rows() / 64.0 * problem.slices() * wgmma_cycles(t.columns) + 80;
+  const double weights = t.columns * problem.first.column_bytes() / 128.0 / t.pair;
+  const double loading = rows * 2.7 + weights * (steps <= t.stages && rounds == 1 ? 0.8 : 1.6);
   const double latency =
       steps * (t.persistent ? rounds : 1) > t.stages ? 1000.0 / (t.stages - 1) / resident : 0;
   const double multiplying = steps * std::max({math, loading, latency, 210 / resident});
-  const double ending = epilogue_cycles(site, t.columns) * t.tiles_down * (0.7 + 0.3 * t.groups) / t.split;
+  const double ending =
+      epilogue_cycles(site, t.result_columns(problem)) * t.tiles_down * (0.7 + 0.3 * t.groups) / t.split;
   const double exchange = t.split > 1 ? 1100 + 115 * t.split + t.rows() * t.columns * 0.23 : 0;
-  double cycles =
-      0.25 * share * steps * (rows + static_cast<double>(t.columns) / t.pair) + 1000 * (t.pair - 1);
+  double cycles = 0.25 * share * steps * (rows + weights) + 1000 * (t.pair - 1);
   if (t.teams > 1) {
     cycles += rounds * std::max(multiplying, (multiplying + ending * 1.5) / 2) + ending + 40;
   } else if (t.persistent) {
@@ -118,7 +132,7 @@ double cost(Site site, const Problem& problem, Tiling t, const Sizes& sizes) {
     cycles += rounds * multiplying + std::ceil(rounds / resident) * (ending + exchange + 700) - 700;
   }
   // Small blocks may double up on a multiprocessor, and large ones keep the next kernel from starting early.
-  cycles += std::min(share, 1.0) * (t.shared_bytes() < kOverHalf ? 0.43 * multiplying : 200);
+  cycles += std::min(share, 1.0) * (t.shared_bytes(problem) < kOverHalf ? 0.43 * multiplying : 200);
   return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond;
 }
 
@@ -126,10 +140,11 @@ std::vector<Tiling> tilings_for(const Problem& problem, const Gpu& gpu) {
   std::vector<Tiling> all;
   const auto offer = [&](Tiling t, int budget) {
     const int steps = static_cast<int>(round_up(problem.blocks(), t.split)) / t.split;
-    t.stages = std::min(
-        {(budget - t.parcel_bytes() - kBarrierBytes) / t.stage_bytes(), t.persistent ? 12 : steps, 24});
-    const bool again = !all.empty() && all.back().label() == t.label();
-    if (problem.first.takes_width(t.columns) && t.stages >= (t.persistent ? 3 : std::min(steps, 3)) && !again)
+    t.stages = std::min({(budget - t.parcel_bytes(problem) - kBarrierBytes) / t.stage_bytes(problem),
+                         t.persistent ? 12 : steps, 24});
+    const bool again = !all.empty() && all.back().label(problem) == t.label(problem);
+    if (problem.takes(t.tiles_down, t.columns, t.teams) &&
+        t.stages >= (t.persistent ? 3 : std::min(steps, 3)) && !again)
       all.push_back(t);
   };
   for (const int groups : {1, 2}) {
@@ -137,24 +152,25 @@ std::vector<Tiling> tilings_for(const Problem& problem, const Gpu& gpu) {
       for (const int split : {1, 2, 3, 4, 6, 8}) {
         Tiling t{groups, 1, columns, 1, split};
         if (split > 1 && (split * 2 > problem.blocks() ||
-                          t.tiles(problem.first).lower_bound() * split > 2 * gpu.multiprocessors + 8))
+                          t.tiles(problem).lower_bound() * split > 2 * gpu.multiprocessors + 8))
           continue;
         for (const int budget : {56 * 1024, 112 * 1024, gpu.shared_bytes}) offer(t, budget);
         t.alone = true;
-        if (t.blocks(problem.first, gpu).upper_bound() <= gpu.multiprocessors) offer(t, kOverHalf);
+        if (t.blocks(problem, gpu).upper_bound() <= gpu.multiprocessors) offer(t, kOverHalf);
       }
     }
   }
   // clang-format off
   constexpr Tiling kPersistent[] = {
-      {1, 1, 16, 2}, {1, 1, 32, 2}, {1, 1, 64, 2}, {1, 1, 128, 2}, {1, 1, 192, 2}, {1, 1, 256, 2},
+      {1, 1, 16, 2}, {1, 1, 32, 2}, {1, 1, 64, 2}, {1, 1, 128, 2}, {1, 1, 160, 2}, {1, 1, 192, 2}, {1, 1, 256, 2},
       {1, 2, 16, 2}, {1, 2, 32, 2}, {1, 2, 64, 2}, {1, 2, 96, 2},  {1, 2, 128, 2},
-      {2, 1, 128},   {2, 1, 192},   {2, 1, 256},   {2, 2, 64},     {2, 2, 96},     {2, 2, 128},
+      {2, 1, 64},    {2, 1, 96},    {2, 1, 128},   {2, 1, 160},    {2, 1, 192},    {2, 1, 256},
+      {2, 2, 64},    {2, 2, 96},     {2, 2, 128},
   };
   // clang-format on
   for (Tiling t : kPersistent) {
     t.persistent = true;
-    if (t.tiles(problem.first).upper_bound() < gpu.multiprocessors / 3) continue;
+    if (t.tiles(problem).upper_bound() < gpu.multiprocessors / 3) continue;
     offer(t, gpu.shared_bytes);
     t.pair = 2;
     if (t.columns >= 96 && problem.blocks() >= 4) offer(t, gpu.shared_bytes);
@@ -190,7 +206,7 @@ struct Patches {
 
 Recipe make(Site site, const Term& term, Patches t) {
   Writer writer(site.work, "hopper_halo", t.groups * 128);
-  term.write_common(writer, site.job.step, t.tiles_down, t.columns);
+  term.write_common(writer, site.job, t.tiles_down, t.columns);
   term.write(writer, "First", term.map_of_patch(t.halo(term, 1), t.halo(term, 0)), t.columns);
   writer.constant("kSlices", term.slices);
   writer.constant("kStages", t.stages);
@@ -246,15 +262,16 @@ void add_halo_candidates(Site site, const Term& term, Candidates& all) {
 Candidates hopper_product_kernels(Site site) {
   const std::optional<Term> first = Term::of(site.job.step, site.work);
   if (!first) return {};
-  const auto problem = std::make_shared<const Problem>(
-      Problem{*first, site.job.partner ? Term::of(*site.job.partner, site.work) : std::nullopt});
+  std::optional<Term> second = site.job.partner ? Term::of(*site.job.partner, site.work) : std::nullopt;
+  if (second) second->longest_run = first->longest_run;
+  const auto problem = std::make_shared<const Problem>(Problem{*first, second, site.job.is_gated ? 2 : 1});
   Candidates all;
   for (const Tiling& t : tilings_for(*problem, site.gpu)) {
-    all.push_back({t.label(), [=] { return make(site, *problem, t); },
+    all.push_back({t.label(*problem), [=] { return make(site, *problem, t); },
                    [=](const Sizes& sizes) { return cost(site, *problem, t, sizes); },
                    problem->second && t.split == 1 && !t.persistent});
   }
-  if (!problem->second) add_halo_candidates(site, *first, all);
+  if (!problem->second && !first->in_thirds()) add_halo_candidates(site, *first, all);
   return all;
 }
 

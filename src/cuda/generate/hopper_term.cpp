@@ -15,6 +15,7 @@ TensorMap map_of(const Product& p, const plan::View& view) {
   TensorMap map{{p.a.buffer, view.offset},
                 {view.shape.rbegin(), view.shape.rend()},
                 {view.strides.rbegin(), view.strides.rend()}};
+  map.rounds = p.precision == Precision::TF32;
   for (std::size_t i = 1; i < map.shape.size();
        ++i) {  // an axis of length 1 may have any stride, but TMA checks it
     if (map.shape[i] == 1) map.strides[i] = ceil_div(map.shape[i - 1] * map.strides[i - 1], 8) * 8;
@@ -34,6 +35,7 @@ std::optional<Term> Term::of(const plan::Step& step, const Work& work) {
   term.blocks_per_tap = static_cast<int>(round_up(term.group_channels, row) / row);
   term.blocks = static_cast<int>(p->taps) * term.blocks_per_tap;
   term.slices = static_cast<int>(std::min<std::int64_t>(4, round_up(term.group_channels * 4, row) / row));
+  term.longest_run = cuda::longest_run(step, work.buffers);
   return term;
 }
 
@@ -66,12 +68,17 @@ void Term::write(Writer& writer, std::string_view name, TensorMap map, int tile_
   Packed packed = packing(p.b, columns, p.taps, p.channels.value(), p.precision);
   PackRequest& request = packed.request;
   request.layout = PackRequest::kSwizzled;
-  request.run = tile_columns % 32 == 0 ? 8 : 4;
+  request.run = run(tile_columns);
   request.group_rows = p.columns.value();
   request.merged_groups = group_columns / request.group_rows;
   request.padded_rows = round_up(columns, tile_columns);
   request.padded_channels = blocks_per_tap * row_elements(p);
   request.padded_depth = blocks * row_elements(p);
+  if (in_thirds()) {
+    request.layout = PackRequest::kThirds;
+    request.to_type = PackRequest::kBFloat;
+    request.padded_depth *= 3;
+  }
 
   const ir::Sliding sliding = p.sliding.value_or(ir::Sliding{{1, 1}, {1, 1}, {1, 1}, {0, 0}});
   writer.text(fmt::format("struct {} {{\n", name));
@@ -94,7 +101,8 @@ void Term::write(Writer& writer, std::string_view name, TensorMap map, int tile_
                           writer.argument(packed, "const char*")));
 }
 
-void Term::write_common(Writer& writer, const plan::Step& step, int tiles_down, int tile_columns) const {
+void Term::write_common(Writer& writer, const Job& job, int tiles_down, int tile_columns) const {
+  const int results = job.is_gated ? 2 : 1;
   writer.alias("Element", stored_type(product.element));
   writer.flag("kTensorCores", true);
   writer.constant("kTilesDown", tiles_down);
@@ -102,8 +110,12 @@ void Term::write_common(Writer& writer, const plan::Step& step, int tiles_down, 
   writer.constant("kColumns", columns);
   writer.constant("kPaddedColumns", round_up(columns, tile_columns));
   writer.length("rows", product.rows);
-  writer.text(define_wgmma("wgmma", product.precision, tile_columns));
-  writer.epilogue(step, {columns, product.rows});
+  writer.constant("kLongestRun", longest_run);
+  writer.text(fmt::format("#define TEMPRA_THIRDS {:d}\n", in_thirds()));
+  writer.text(in_thirds()
+                  ? define_wgmma("wgmma", Precision::BF16, tile_columns * results, Operands::Registers)
+                  : define_wgmma("wgmma", product.precision, tile_columns * results));
+  writer.epilogue(job.step, {columns, product.rows}, results);
 }
 
 }  // namespace tempra::cuda

@@ -17,6 +17,13 @@ struct Term {
   int blocks_per_tap, blocks;
   /// How many of a block's four 32-byte slices can hold channels.
   int slices;
+  int longest_run;
+
+  /// Whether it is in fp32, and so multiplied as thirds.cuh describes.
+  bool in_thirds() const { return product.precision == Precision::FP32; }
+  /// The weights of one column in one block.
+  int column_bytes() const { return in_thirds() ? 3 * 64 : 128; }
+  int run(int tile_columns) const { return tile_columns % 32 == 0 ? longest_run : 4; }
 
   /// Whether tiles of this width stay within one joined group, and are not mostly padding.
   bool takes_width(int tile_columns) const;
@@ -27,7 +34,7 @@ struct Term {
   /// Defines the struct that hopper_product.cuh and hopper_halo.cuh read.
   void write(Writer& writer, std::string_view name, TensorMap map, int tile_columns) const;
   /// Defines what hopper_tile.cuh needs, the epilogue included.
-  void write_common(Writer& writer, const plan::Step& step, int tiles_down, int tile_columns) const;
+  void write_common(Writer& writer, const Job& job, int tiles_down, int tile_columns) const;
 };
 
 }  // namespace tempra::cuda

@@ -5,6 +5,7 @@
 
 #include "core/dtype.h"
 #include "core/fp16_range.h"
+#include "cuda/generate/partners.h"
 #include "cuda/generate/product.h"
 #include "cuda/generate/prologues.h"
 #include "cuda/generate/survey.h"
@@ -113,88 +114,15 @@ void unfold_patches(Work& work, Step& step, const Product& p) {
 void stage_operand(Work& work, Step& step, const Gpu& gpu) {
   constexpr std::int64_t kWorthACopy = 4 << 20;  // multiplications
   const std::optional<Product> p = Product::of(step, work.buffers);
-  if (!p || !p->packable || p->precision == Precision::FP32 ||
+  if (!p || !p->packable || (p->precision == Precision::FP32 && !gpu.has_wgmma()) ||
       (p->rows * p->columns * p->depth * p->batches).upper_bound() < kWorthACopy)
     return;
   const Dim width = p->a.type.shape.back();
   if (width.value() < 16) {
     if (p->sliding && p->batches == 1 && p->depth.value() >= 128) unfold_patches(work, step, *p);
-  } else if (!p->is_streamable(work.buffers) &&
-             (divides(8, width) || (gpu.has_wgmma() && p->hopper_groups()))) {
+  } else if (!p->is_streamable(work.buffers) && ((p->precision != Precision::FP32 && divides(8, width)) ||
+                                                 (gpu.has_wgmma() && p->hopper_groups()))) {
     step.operands[0] = staged(work, step, p->a, p->element, p->a.type.shape, round_up(width.value(), 8));
-  }
-}
-
-// The largest sum that input `number` enters, through additions whose results are used for nothing else.
-int sum_around(const ir::Expr& expr, int number) {
-  const auto input = std::ranges::find_if(expr.code, [&](const ir::Instruction& it) {
-    return it.opcode == ir::Opcode::Input && it.args[0] == number;
-  });
-  for (int at = static_cast<int>(input - expr.code.begin());;) {
-    int uses = static_cast<int>(std::ranges::count(expr.results, at)), user = -1;
-    for (int i = at + 1; i < std::ssize(expr.code); ++i) {
-      for (int k = 0; k < info(expr.code[i].opcode).arity; ++k) {
-        if (expr.code[i].args[k] == at) ++uses, user = i;
-      }
-    }
-    if (uses != 1 || user < 0 || expr.code[user].opcode != ir::Opcode::Add)
-      return input == expr.code.end() ? -1 - number : at;
-    at = user;
-  }
-}
-
-// Makes `other` the partner of a job whose extra number `extra` was its result.
-void absorb(Job& job, int extra, Step other) {
-  Step& step = job.step;
-  ir::Expr expr;
-  std::vector<Access> extras;
-  const auto take = [&](const Access& access) {
-    extras.push_back(access);
-    return expr.input(static_cast<int>(extras.size()), access.type.dtype);
-  };
-  std::vector<int> theirs{expr.add({ir::Opcode::Constant, DType::F32, {}, -0.0})},
-      ours{expr.input(0, DType::F32)};
-  for (const Access& access : other.extras) theirs.push_back(take(access));
-  for (int i = 0; i < std::ssize(step.extras); ++i) {
-    ours.push_back(i == extra ? expr.inline_call(other.epilogue, theirs)[0] : take(step.extras[i]));
-  }
-  expr.results = expr.inline_call(step.epilogue, ours);
-  step.epilogue = std::move(expr);
-  step.extras = std::move(extras);
-  step.origins.insert(step.origins.begin(), other.origins.begin(), other.origins.end());
-  job.partner = std::move(other);
-}
-
-// The sum of two products is one product whose depth is both of theirs, and needs no memory between them.
-void join_summed_products(Work& work) {
-  std::vector<int> readers(work.buffers.size()), writer(work.buffers.size(), -1);
-  for (int i = 0; i < std::ssize(work.jobs); ++i) {
-    for (const Access* access : work.jobs[i].reads()) ++readers[access->buffer];
-    for (const Access& access : work.jobs[i].step.stores) writer[access.buffer] = i;
-  }
-  const auto joinable = [&](const Job& job) {
-    std::optional<Product> p = job.partner ? std::nullopt : Product::of(job.step, work.buffers);
-    return p && p->batches == 1 && p->hopper_groups() && p->is_streamable(work.buffers) ? p : std::nullopt;
-  };
-  const auto is_whole = [&](const Access& access) {
-    const Buffer& buffer = work.buffers[access.buffer];
-    return buffer.kind == Buffer::Kind::Temporary && access.view.is_dense() &&
-           product(access.view.shape) == buffer.count;
-  };
-  for (Job& job : work.jobs) {
-    const std::optional<Product> ours = joinable(job);
-    for (int i = 0; ours && !job.partner && i < std::ssize(job.step.extras); ++i) {
-      const Access& extra = job.step.extras[i];
-      if (!is_whole(extra) || readers[extra.buffer] != 1) continue;
-      Job& other = work.jobs[writer[extra.buffer]];
-      const std::optional<Product> theirs = joinable(other);
-      if (theirs && theirs->columns == ours->columns && theirs->precision == ours->precision &&
-          other.step.stores.size() == 1 && is_whole(other.step.stores[0]) &&
-          sum_around(other.step.epilogue, 0) == other.step.epilogue.results[0] &&
-          sum_around(job.step.epilogue, 0) == sum_around(job.step.epilogue, i + 1)) {
-        absorb(job, i, std::exchange(other.step, {}));
-      }
-    }
   }
 }
 
@@ -234,7 +162,7 @@ Work make_work(plan::Schedule schedule, const Gpu& gpu) {
     std::vector<Access> survey = survey_for(work, step, gpu);
     work.jobs.push_back({.step = std::move(step), .survey = std::move(survey)});
   }
-  if (gpu.has_wgmma()) join_summed_products(work);
+  if (gpu.has_wgmma()) join_products(work);
   make_prologues(work, gpu);
   std::erase_if(work.jobs,
                 [](const Job& job) { return job.step.stores.empty(); });  // others took their steps

@@ -9,6 +9,8 @@ struct Job {
   plan::Step step;
   /// Another product, of which only the operation and operands count. Its result is added to the step's.
   std::optional<plan::Step> partner;
+  /// Whether the partner instead has the same first operand, and its result is the epilogue's second input.
+  bool is_gated = false;
 
   /// A step that runs first, in the same kernel, and whose first store is this step's operand. It is
   /// element-wise code before a norm, or a convolution before a pool. The latter's result never reaches
@@ -30,8 +32,8 @@ struct Work {
 };
 
 /// Fits a schedule to a GPU. It keeps in 16 bits what the tensor cores read in 16 bits, copies operands that
-/// the fast kernels cannot read where they are, joins products that are summed, and gives norms and pools
-/// prologues. Buffers keep their numbers.
+/// the fast kernels cannot read where they are, joins products that are summed or gated, and gives norms and
+/// pools prologues. Buffers keep their numbers.
 Work make_work(plan::Schedule schedule, const Gpu& gpu);
 
 }  // namespace tempra::cuda

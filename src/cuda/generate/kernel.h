@@ -39,6 +39,8 @@ struct TensorMap {
   /// For im2col: the windows' stride, and the range of their corners beyond the tensor's own.
   std::vector<int> steps;
   Dims lower, upper;
+  /// Whether a copy rounds floats to TF32.
+  bool rounds = false;
 };
 
 /// A kernel takes one struct: the maps, then `eager`, `backwards` and the Fault of prelude.cuh, then eight

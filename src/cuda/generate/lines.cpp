@@ -96,8 +96,7 @@ Recipe reduction(Site site, const Lines& lines, Shares shares) {
     writer.flag("kSoftmax", norm == nullptr);
     writer.flag("kLogarithm", norm == nullptr && node.as<ir::Softmax>()->log);
     writer.flag("kCenters", norm != nullptr && norm->center);
-    writer.text(fmt::format("TEMPRA_INLINE float epsilon() {{ return {}; }}\n",
-                            float_literal(norm != nullptr ? norm->epsilon : 0)));
+    writer.number("epsilon", norm != nullptr ? norm->epsilon : 0);
   }
   const int per_block = shares.threads / shares.team * (lines.along_columns ? 1 : shares.vector);
   return {{writer.finish(ceil_div(lines.count, per_block) * shares.blocks)}};

@@ -123,6 +123,7 @@ Recipe make(Site site, const Problem& p, Patches t) {
   packed.request.padded_channels = line_depth(p);
   packed.request.padded_depth = depth_bytes(p) / static_cast<std::int64_t>(size_of(p.element));
   writer.weights("B", p, packed);
+  writer.constant("kLongestRun", site.job.prologue ? 8 : longest_run(site.job.step, site.work.buffers));
   writer.epilogue(Problem::conv_of(site.job), {p.columns, p.rows});
   writer.text(fmt::format("#define TEMPRA_POOLS {:d}\nnamespace pool {{\n", site.job.prologue.has_value()));
   if (site.job.prologue) {

@@ -89,6 +89,7 @@ Recipe make(Site site, const Product& p, Tiling t) {
   writer.constant("kDepthBytes", t.depth_bytes);
   writer.constant("kStages", t.stages);
   writer.flag("kTransposes", t.transposes);
+  writer.constant("kLongestRun", t.transposes ? 8 : longest_run(site.job.step, site.work.buffers));
   writer.flag("kRowsFirst", piece_of_a(site, p) == 1 && (p.sliding || p.a.view.strides.back() != 1));
   writer.flag("kColumnsFirst", !p.packable && p.b.view.strides.back() != 1);
   writer.length("batches", p.batches);

@@ -70,9 +70,11 @@ std::optional<Product> Product::of(const plan::Step& step, const std::vector<pla
 }
 
 std::optional<std::int64_t> Product::hopper_groups() const {
-  if (precision == Precision::FP32 || !packable || (sliding ? !suits_im2col(*this) : batches != 1))
-    return std::nullopt;
+  if (!packable || (sliding ? !suits_im2col(*this) : batches != 1)) return std::nullopt;
   const std::int64_t groups = batches.value();
+  // Zero weights stand for the channels of other groups. In fp32 not even an infinity may leak that way.
+  if (precision == Precision::FP32 && groups > 1 && !(divides(32, channels) && divides(32, columns)))
+    return std::nullopt;
   for (std::int64_t joined = 1; joined <= std::min<std::int64_t>(groups, 32); ++joined) {
     const bool aligned =
         groups % joined == 0 && divides(32, columns * joined) && divides(8, channels * joined);
@@ -114,6 +116,11 @@ Packed packing(const plan::Access& weights, std::int64_t rows, std::int64_t taps
   request.merged_groups = 1;
   request.padded_depth = taps * channels;
   return {{weights.buffer, view.offset}, request};
+}
+
+int longest_run(const plan::Step& step, const std::vector<plan::Buffer>& buffers) {
+  const auto is_wide = [&](const plan::Access& store) { return size_of(buffers[store.buffer].dtype) > 2; };
+  return std::ranges::any_of(step.stores, is_wide) ? 4 : 8;
 }
 
 std::int64_t sample(const Dim& dim, std::int64_t value) {

@@ -39,6 +39,10 @@ DType element_for(Precision precision);
 Packed packing(const plan::Access& weights, std::int64_t rows, std::int64_t taps, std::int64_t channels,
                Precision precision);
 
+/// The most neighbouring columns of a tile that a thread should finish. With 16 bytes each, the four threads
+/// of a row fill whole sectors of memory with every store.
+int longest_run(const plan::Step& step, const std::vector<plan::Buffer>& buffers);
+
 /// The value of `dim` when every symbol is `value`.
 std::int64_t sample(const Dim& dim, std::int64_t value);
 

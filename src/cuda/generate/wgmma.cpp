@@ -22,9 +22,10 @@ std::string define_wgmma(std::string_view name, Precision precision, int columns
                   shared ? fmt::format("%{}", sums + 2)
                          : fmt::format("{{%{}, %{}, %{}, %{}}}", sums + 2, sums + 3, sums + 4, sums + 5),
                   sums + 1,
-                  tf32     ? ""
-                  : shared ? ", 0, 0"
-                           : ", 1");
+                  tf32                              ? ""
+                  : shared                          ? ", 0, 0"
+                  : operands == Operands::Registers ? ", 0"
+                                                    : ", 1");
   return fmt::format(
       "TEMPRA_INLINE void {}(float* d, {} a, u64 b, int add) {{\n"
       "  asm volatile(\"{{.reg .pred p; setp.ne.b32 p, %{}, 0; {}}}\"\n"

@@ -11,6 +11,8 @@ namespace tempra::cuda {
 enum class Operands : std::uint8_t {
   /// Both are in shared memory, with the depth along their rows.
   Shared,
+  /// The left one is in registers.
+  Registers,
   /// The left one is in registers, and the right one has the depth down its columns.
   RegistersAndTransposed,
 };

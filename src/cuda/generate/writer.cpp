@@ -59,6 +59,9 @@ void Writer::constant(std::string_view name, std::int64_t value) {
 void Writer::flag(std::string_view name, bool value) {
   body_ += fmt::format("static constexpr bool {} = {};\n", name, value);
 }
+void Writer::number(std::string_view name, float value) {
+  body_ += fmt::format("TEMPRA_INLINE float {}() {{ return {}; }}\n", name, float_literal(value));
+}
 void Writer::alias(std::string_view name, std::string_view type) {
   body_ += fmt::format("using {} = {};\n", name, type);
 }
@@ -163,10 +166,11 @@ void Writer::weights(std::string_view name, const Product& p, const Packed& pack
            {depth, p.columns, p.batches});
 }
 
-void Writer::epilogue(const plan::Step& step, const Grid& grid) {
+void Writer::epilogue(const plan::Step& step, const Grid& grid, int results) {
+  constant("kResults", results);
   alias("Result", step.op ? wide_type(step.results[0].dtype) : "bool");
   std::vector<std::string> inputs, outputs;
-  if (step.op) inputs.emplace_back("result[j]");
+  for (int i = 0; step.op && i < results; ++i) inputs.push_back(fmt::format("result[{} * N + j]", i));
   std::string fields, fetches, declarations, stores;
   for (std::size_t i = 0; i < step.extras.size(); ++i) {
     accessor(fmt::format("Extra{}", i), step.extras[i], grid);
@@ -189,7 +193,7 @@ void Writer::epilogue(const plan::Step& step, const Grid& grid) {
       "template <int N> TEMPRA_INLINE Extras<N> fetch_extras(const Params& p, const Place& at, int valid) "
       "{{\n  return {{{}}};\n}}\n"
       "template <int N> TEMPRA_INLINE auto finish(const Params& p, const Place& at, const Result "
-      "(&result)[N], "
+      "(&result)[N * kResults], "
       "const Extras<N>& extras, int valid) {{\n{}  FOR_UNROLLED (int j = 0; j < N; ++j) {{\n{}  "
       "}}\n{}  return Vec<Store0::Stored, N>::from(y0);\n}}\n",
       fields, fetches, declarations, statements_for(expr, inputs, outputs, quick), stores);

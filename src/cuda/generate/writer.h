@@ -25,6 +25,8 @@ class Writer {
 
   void constant(std::string_view name, std::int64_t value);
   void flag(std::string_view name, bool value);
+  /// Defines the function `name()`.
+  void number(std::string_view name, float value);
   void alias(std::string_view name, std::string_view type);
   void text(std::string_view lines) { body_ += lines; }
   /// Defines TEMPRA_CLUSTER.
@@ -47,8 +49,9 @@ class Writer {
                 const Grid& grid);
   /// The accessor of a product's weights, packed as rows of its whole depth.
   void weights(std::string_view name, const Product& product, const Packed& packed);
-  /// Defines Result, Extras, fetch_extras() and finish(), which also returns what it stored first.
-  void epilogue(const plan::Step& step, const Grid& grid);
+  /// Defines Result, Extras, fetch_extras() and finish(), which also returns what it stored first. It takes
+  /// `results` of the operation, one after the other.
+  void epilogue(const plan::Step& step, const Grid& grid, int results = 1);
   /// Defines what sliding.cuh needs, and the input's accessor, whose columns are channels.
   void sliding(std::string_view name, const plan::Access& input, const ir::Sliding& sliding,
                const Dims& result, const Dim& group_channels);

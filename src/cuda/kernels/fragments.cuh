@@ -1,12 +1,13 @@
 // The sums of a warp's tile, kTilesDown times 16 rows by kTilesAcross times 8 columns, as mma and wgmma both
 // leave them. A thread has two of each eight columns. Weights are permuted so that those become kRun
-// neighbouring outputs, which lets the epilogue load and store whole vectors straight from registers.
+// neighbouring outputs, which lets the epilogue load and store whole vectors straight from registers. With
+// two kResults the second's sums follow the first's.
 #pragma once
 
-constexpr int kRun = kTilesAcross % 4 == 0 ? 8 : kTilesAcross % 2 == 0 ? 4 : 2;
+constexpr int kRun = lesser(kLongestRun, 2 * (kTilesAcross & -kTilesAcross)), kValues = kRun * kResults;
 constexpr int kFragments = kTilesDown * 2 * (kTilesAcross * 2 / kRun);
 
-using Sums = Result[kTilesDown][kTilesAcross * 4];
+using Sums = Result[kTilesDown][kTilesAcross * 4 * kResults];
 
 // Ordinary arithmetic can deal out rows and columns as it likes. With these two bits swapped, neighbouring
 // lanes share a row and lanes two apart a column, and shared memory serves both in half the cycles.
@@ -26,9 +27,11 @@ struct Fragment {
   TEMPRA_INLINE int row() const { return half() * 8 + fragment_lane() / 4; }
   TEMPRA_INLINE int column() const { return (group() * 4 + fragment_lane() % 4) * kRun; }
 
-  TEMPRA_INLINE void read(const Sums& sums, Result (&values)[kRun]) const {
-    FOR_UNROLLED (int j = 0; j < kRun; ++j)
-      values[j] = sums[tile()][(group() * kRun / 2 + j / 2) * 4 + half() * 2 + j % 2];
+  TEMPRA_INLINE void read(const Sums& sums, Result (&values)[kValues]) const {
+    FOR_UNROLLED (int j = 0; j < kValues; ++j) {
+      const int across = j / kRun * kTilesAcross + (group() * kRun + j % kRun) / 2;
+      values[j] = sums[tile()][across * 4 + half() * 2 + j % 2];
+    }
   }
 };
 
@@ -62,7 +65,7 @@ class Finisher {
       const Target target = locate_(i);
       const Extras<kRun> extras = extras_[i % kAhead];
       if (i + kAhead < kCount) request(p, i + kAhead);
-      Result values[kRun];
+      Result values[kValues];
       read(i, values);
       keep(i, finish(p, target.at, values, extras, target.exists ? target.valid : 0));
     }

@@ -108,6 +108,11 @@ TEMPRA_INLINE u64 describe_transposed(u32 address, u32 block_bytes) {
   return describe(address) & ~(0x3FFFULL << 16) | u64(block_bytes >> 4) << 16;
 }
 
+// An operand with rows of 64 bytes, in the swizzle of that size.
+TEMPRA_INLINE u64 describe_narrow(u32 address, u32 group_bytes) {
+  return describe(address, group_bytes) ^ 3ULL << 62;
+}
+
 TEMPRA_INLINE u64 moved(u64 operand, u32 bytes) { return operand >> 32 << 32 | u32(operand) + bytes / 16; }
 
 TEMPRA_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -9,7 +9,7 @@ namespace survey = tempra::cuda::survey;
 constexpr int kGroups = kThreads / 128, kQueries = kGroups * 64;
 constexpr int kKeyBlocks = ceil_div(kKeyLength, kRowElements),
               kValueBlocks = ceil_div(kValueLength, kRowElements);
-constexpr int kValueTiles = ceil_div(kValueLength, 32) * 4;
+constexpr int kValueTiles = ceil_div(kValueLength, 8);
 constexpr int kQueryBytes = kQueries * kRowBytes, kTileBytes = kKeys * kRowBytes;
 constexpr int kStagesAt = kKeyBlocks * kQueryBytes, kStageBytes = (kKeyBlocks + kValueBlocks) * kTileBytes;
 constexpr int kBarriersAt = kStagesAt + kStages * kStageBytes, kCountersAt = kBarriersAt + (kStages + 1) * 8;
@@ -58,8 +58,7 @@ class MaskBits {
     FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) {
       const int tile = i / 4;
       const u32 word = u32(words_[tile / 8 * 2 + i % 4 / 2][tile / 4 % 2]) >> threadIdx.x % 4 * 2;
-      scores[tile][i % 4] =
-          (word >> (tile % 4 * 8 + i % 2) & 1) != 0 ? scores[tile][i % 4] * scale() : lowest<float>();
+      scores[tile][i % 4] = (word >> (tile % 4 * 8 + i % 2) & 1) != 0 ? scores[tile][i % 4] : lowest<float>();
     }
   }
 
@@ -89,6 +88,15 @@ struct Steps {
     end = lesser<int>(end, ceil_div((__reduce_max_sync(~0U, high) + 1) * 64, kKeys));
   }
 };
+
+// Warpgroups that multiply at the same time also end together, and then leave the tensor cores idle. So they
+// take turns.
+TEMPRA_INLINE void await_turn(int group) {
+  if (kGroups > 1) asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
+}
+TEMPRA_INLINE void pass_turn(int group) {
+  if (kGroups > 1) asm volatile("bar.arrive %0, 256;" ::"r"(1 + (group + 1) % kGroups) : "memory");
+}
 
 // Copies the 128-byte blocks of some rows, each to a tile of its own.
 template <class Operand, int kBlocks>
@@ -120,7 +128,8 @@ TEMPRA_INLINE void finish_queries(const Params& p, const Running<kValueTiles>& r
       const int valid = query + half * 8 < queries(p) ? valid_columns<8>(at.column, kValueLength) : 0;
       const auto extras = fetch_extras<8>(p, at, valid);
       float values[8];
-      FOR_UNROLLED (int j = 0; j < 8; ++j) values[j] = running.sums[tile + j / 2][2 * half + j % 2] * share;
+      FOR_UNROLLED (int j = 0; j < 8; ++j)
+        values[j] = running.sums[lesser(tile + j / 2, kValueTiles - 1)][2 * half + j % 2] * share;
       transpose_quad(values);
       finish(p, at, values, extras, valid);
     }
@@ -167,6 +176,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
   Running<kValueTiles> running;
   Slot<kStages> slot(0);
   queries_ready.await(0);
+  if (group > 0 && steps.first < steps.end) await_turn(group);
 #pragma unroll 1
   for (int step = steps.first; step < steps.end; ++step, slot.advance()) {
     const u32 squares = task.squares_in(p, group, step);
@@ -183,6 +193,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
             moved(describe(stage), k / 4 * kTileBytes + k % 4 * 32), k > 0);
     }
     commit_products();
+    if (group + 1 < kGroups || step + 1 < steps.end) pass_turn(group);
     await_products<0>();
     settle(scores), settle(running.sums);
 
@@ -193,11 +204,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
         request(step - 1 + kStages, left);
       __syncwarp();
     }
-    if (kBiased && unmasked) {
-      FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) scores[i / 4][i % 4] *= scale();
-    } else if (has_bits) {
+    if (has_bits) {
       bits.apply(scores);
-    } else if (kBiased) {
+    } else if (kBiased && !unmasked) {
       FOR_UNROLLED (int i = 0; i < kKeys / 4; ++i) {
         const auto bias = fetch_bias(p, i, Index(step) * kKeys, query, task.batch);
         float* pair = scores[i / 2] + i % 2 * 2;
@@ -205,12 +214,17 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
       }
     }
     drop_absent_keys(p, scores, Index(step) * kKeys);
-    running.absorb(scores);
 
-    u32 weights[kKeys / 16][4];
-    FOR_UNROLLED (int k = 0; k < kKeys / 16; ++k) narrow_weights(weights[k], scores, k);
+    const float factor = kBiased && (unmasked || has_bits) ? scale() : 1;
+    Weights weights;
+    if (keys(p) <= kKeys || !running.absorb_with_old_maximum(scores, factor, weights)) {
+      FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) scores[i / 4][i % 4] *= factor;
+      running.absorb(scores);
+      FOR_UNROLLED (int k = 0; k < kKeys / 16; ++k) narrow_weights(weights[k], scores, k);
+    }
     settle(weights), settle(running.sums);
     const u64 values = describe_transposed(stage + kKeyBlocks * kTileBytes, kTileBytes);
+    if (step + 1 < steps.end) await_turn(group);
     begin_products();
     FOR_UNROLLED (int k = 0; k < kKeys / 16; ++k)
       weigh(running.sums[0], weights[k], moved(values, k * 16 * kRowBytes), 1);

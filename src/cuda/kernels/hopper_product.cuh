@@ -1,16 +1,21 @@
 // Conv and MatMul with packed weights as an implicit product on Hopper. One warp feeds a ring of stages by
 // TMA. A team of kGroups warpgroups multiplies a tile; two teams take turns, so that one's epilogue hides
 // behind the other's products. The depth is that of the Term First and then, if it has any blocks, of Second.
-// A cluster either splits the depth kSplit ways, or is a pair of tiles that share their loads of weights.
+// With two kResults, Second instead has other weights for the same input, and gives the second. A cluster
+// either splits the depth kSplit ways, or is a pair of tiles that share their loads of weights.
 #include "hopper_tile.cuh"
+#if TEMPRA_THIRDS
+#include "hopper_thirds.cuh"
+#endif
 
 constexpr int kTileRows = kGroups * kTilesDown * 64, kTeamWarps = kGroups * 4,
               kMathWarps = kTeams * kTeamWarps;
-constexpr int kInputBytes = kTileRows * kRowBytes, kStageBytes = kInputBytes + kWeightBytes;
-constexpr int kBlocks = First::kBlocks + Second::kBlocks, kAcross = ceil_div(kColumns, kTileColumns);
+constexpr int kInputBytes = kTileRows * kRowBytes, kStageBytes = kInputBytes + kResults * kWeightBytes;
+constexpr int kBlocks = (First::kBlocks + Second::kBlocks) / kResults,
+              kAcross = ceil_div(kColumns, kTileColumns);
 constexpr int kCluster = kSplit * kPair;
 // When the depth is split, one warp's fragment is a parcel, and the parcels are dealt out among the blocks.
-constexpr int kParcels = kFragments * kTeamWarps, kParcelBytes = 32 * kRun * 4,
+constexpr int kParcels = kFragments * kTeamWarps, kParcelBytes = 32 * kValues * 4,
               kOwnParcels = ceil_div(kParcels, kSplit);
 constexpr int kParcelsAt = kStages * kStageBytes,
               kBarriersAt = kParcelsAt + (kSplit > 1 ? kOwnParcels * kSplit * kParcelBytes : 0);
@@ -51,17 +56,21 @@ TEMPRA_INLINE void load_input(const Params& p, u32 to, u32 block, int row, int c
   }
 }
 
+TEMPRA_INLINE bool is_of_first(int step) { return kBlocks == First::kBlocks || step < First::kBlocks; }
+
 TEMPRA_INLINE void load_weights(const Params& p, const Block& block, int stage, int step, int column) {
-  const bool first = Second::kBlocks == 0 || step < First::kBlocks;
-  const char* from = (first ? First::weights(p) : Second::weights(p)) +
-                     (i64(first ? step : step - First::kBlocks) * kPaddedColumns + column) * kRowBytes;
-  const u32 to = block.shared + stage * kStageBytes + kInputBytes;
+  const i64 offset =
+      (i64(is_of_first(step) ? step : step - First::kBlocks) * kPaddedColumns + column) * kColumnBytes;
   block.full()[stage].arrive_expecting(kStageBytes);
-  if (kPair == 1) {
-    copy_bytes(to, from, kWeightBytes, block.full()[stage]);
-  } else {
-    const int half = block.rank * kWeightBytes / 2;
-    copy_bytes_to_pair(to + half, from + half, kWeightBytes / 2, block.full()[stage]);
+  FOR_UNROLLED (int result = 0; result < kResults; ++result) {
+    const char* from = (result == 0 && is_of_first(step) ? First::weights(p) : Second::weights(p)) + offset;
+    const u32 to = block.shared + stage * kStageBytes + kInputBytes + result * kWeightBytes;
+    if (kPair == 1) {
+      copy_bytes(to, from, kWeightBytes, block.full()[stage]);
+    } else {
+      const int half = block.rank * kWeightBytes / 2;
+      copy_bytes_to_pair(to + half, from + half, kWeightBytes / 2, block.full()[stage]);
+    }
   }
 }
 
@@ -82,7 +91,7 @@ TEMPRA_INLINE void produce(const Params& p, const Block& block) {
         load_weights(p, block, slot.stage, step, column);
       }
       const u32 to = block.shared + slot.stage * kStageBytes;
-      if (Second::kBlocks == 0 || step < First::kBlocks) {
+      if (is_of_first(step)) {
         load_input<First>(p, to, step, row, column, first, block.full()[slot.stage]);
       } else {
         load_input<Second>(p, to, step - First::kBlocks, row, column, second, block.full()[slot.stage]);
@@ -92,13 +101,47 @@ TEMPRA_INLINE void produce(const Params& p, const Block& block) {
   }
 }
 
+TEMPRA_INLINE void release(const Block& block, int stage) {
+  const int lane = threadIdx.x % 32;
+  if (kPair > 1 && lane < kPair) block.empty()[stage].arrive_in(lane);
+  if (kPair == 1 && lane == 0 && (kPersistent || block.steps > kStages)) block.empty()[stage].arrive();
+}
+
 // The block's tile number `count`.
-TEMPRA_INLINE void multiply(const Block& block, int count, int warp, Sums& sums) {
-  const int lane = threadIdx.x % 32, team = count % kTeams;
-  const auto release = [&](int stage) {
-    if (kPair > 1 && lane < kPair) block.empty()[stage].arrive_in(lane);
-    if (kPair == 1 && lane == 0 && (kPersistent || block.steps > kStages)) block.empty()[stage].arrive();
+#if TEMPRA_THIRDS
+TEMPRA_INLINE void multiply(const Block& block, const char* shared, int count, int warp, Sums& sums) {
+  static_assert(kTeams == 1 && kTilesDown == 1);
+  Slot<kStages> slot(count * block.steps);
+  const auto load = [&](Thirds& input) {
+    block.full()[slot.stage].await(slot.parity);
+    input.load_from(shared + slot.stage * kStageBytes + warp * 16 * kRowBytes);
   };
+  // The next step's input is cut meanwhile. Copying it would let the compiler use registers that are in
+  // flight.
+  const auto take_step = [&](Thirds& input, Thirds& next, bool is_last) {
+    const int stage = slot.stage;
+    Sums more;
+    input.start_products(block.shared + stage * kStageBytes + kInputBytes, more[0]);
+    slot.advance();
+    if (!is_last) load(next);
+    input.end_products();
+    settle(more);
+    release(block, stage);
+    FOR_UNROLLED (int i = 0; i < sizeof(Sums) / 4; ++i) sums[0][i] += more[0][i];
+  };
+  Thirds even, odd;
+  load(even);
+  FOR_UNROLLED (float& sum : sums[0]) sum = 0;
+#pragma unroll 1
+  for (int step = 2; step <= block.steps; step += 2) {
+    take_step(even, odd, false);
+    take_step(odd, even, step == block.steps);
+  }
+  if (block.steps % 2 != 0) take_step(even, odd, true);
+}
+#else
+TEMPRA_INLINE void multiply(const Block& block, const char*, int count, int warp, Sums& sums) {
+  const int team = count % kTeams;
   if (kTeams > 1 && count > 0) block.turn()[team].await((count - 1) / 2 & 1);
   const u64 input = describe(block.shared + warp / 4 * kTilesDown * 64 * kRowBytes),
             weights = describe(block.shared + kInputBytes);
@@ -115,14 +158,15 @@ TEMPRA_INLINE void multiply(const Block& block, int count, int warp, Sums& sums)
     }
     commit_products();
     await_products<1>();
-    if (step > 0) release(previous);
+    if (step > 0) release(block, previous);
     previous = slot.stage;
   }
-  if (kTeams > 1 && lane == 0) block.turn()[team ^ 1].arrive();
+  if (kTeams > 1 && threadIdx.x % 32 == 0) block.turn()[team ^ 1].arrive();
   await_products<0>();
   settle(sums);
-  release(previous);
+  release(block, previous);
 }
+#endif
 
 // Sends each fragment to the block that finishes it.
 TEMPRA_INLINE void deliver(const Block& block, int warp, const Sums& sums) {
@@ -132,9 +176,9 @@ TEMPRA_INLINE void deliver(const Block& block, int warp, const Sums& sums) {
         in_block(block.shared + kParcelsAt + (parcel / kSplit * kSplit + block.rank) * kParcelBytes +
                      threadIdx.x % 32 * 16,
                  owner);
-    float values[kRun];
+    float values[kValues];
     Fragment{f}.read(sums, values);
-    FOR_UNROLLED (int j = 0; j + 3 < kRun; j += 4) {
+    FOR_UNROLLED (int j = 0; j + 3 < kValues; j += 4) {
       asm volatile(
           "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::
               "r"(to + j * 128),
@@ -146,6 +190,8 @@ TEMPRA_INLINE void deliver(const Block& block, int warp, const Sums& sums) {
 }
 
 TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shared, int team, int warp) {
+  // Whether the products leave no registers for loading the extras meanwhile.
+  constexpr bool kCrowded = TEMPRA_THIRDS && sizeof(Sums) > 128;
   await_inputs();
   for (int count = team, tile = block.first_tile + team * block.tile_stride; tile < block.tiles;
        count += kTeams, tile += kTeams * block.tile_stride) {
@@ -157,22 +203,24 @@ TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shar
     };
     Sums sums;
     if constexpr (kSplit == 1) {
+      if (kCrowded) multiply(block, shared, count, warp, sums);
       auto epilogue = start_epilogue<kFragments>(p, [&](int f) { return target({f}, warp, true); });
-      multiply(block, count, warp, sums);
-      epilogue.run(p, [&](int f, float(&values)[kRun]) { Fragment{f}.read(sums, values); });
+      if (!kCrowded) multiply(block, shared, count, warp, sums);
+      epilogue.run(p, [&](int f, float(&values)[kValues]) { Fragment{f}.read(sums, values); });
     } else {
+      if (kCrowded) multiply(block, shared, count, warp, sums);
       auto epilogue = start_epilogue<ceil_div(kOwnParcels, kTeamWarps)>(p, [&](int i) {
         const int parcel = (i * kTeamWarps + warp) * kSplit + block.rank;
         return target({lesser(parcel / kTeamWarps, kFragments - 1)}, parcel % kTeamWarps, parcel < kParcels);
       });
-      multiply(block, count, warp, sums);
+      if (!kCrowded) multiply(block, shared, count, warp, sums);
       deliver(block, warp, sums);
       block.delivered().await(0);
-      epilogue.run(p, [&](int i, float(&values)[kRun]) {
+      epilogue.run(p, [&](int i, float(&values)[kValues]) {
         const char* parcels = shared + kParcelsAt +
                               lesser(i * kTeamWarps + warp, kOwnParcels - 1) * kSplit * kParcelBytes +
                               threadIdx.x % 32 * 16;
-        FOR_UNROLLED (int j = 0; j + 3 < kRun; j += 4) {
+        FOR_UNROLLED (int j = 0; j + 3 < kValues; j += 4) {
           FOR_UNROLLED (int from = 0; from < kSplit; ++from) {
             const auto part =
                 *reinterpret_cast<const Vec<float, 4>*>(parcels + from * kParcelBytes + j * 128);
@@ -205,7 +253,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) TEMPRA_CLUSTER
                     (p.backwards ? -kPair : kPair) * kTileRows};
   if (threadIdx.x == kMathWarps * 32) {
     prefetch_map(First::map(p));
-    if (Second::kBlocks > 0) prefetch_map(Second::map(p));
+    if (kBlocks > First::kBlocks) prefetch_map(Second::map(p));
     for (int stage = 0; stage < kStages; ++stage)
       block.full()[stage].init(1), block.empty()[stage].init(kTeamWarps * kPair);
     if (kTeams > 1) block.turn()[0].init(kTeamWarps), block.turn()[1].init(kTeamWarps);

@@ -3,6 +3,7 @@
 #include "pack_request.h"
 #include "permutation.cuh"
 #include "prelude.cuh"
+#include "thirds.cuh"
 
 using tempra::cuda::PackRequest;
 
@@ -26,10 +27,15 @@ extern "C" __global__ void tempra_pack(const PackRequest p) {
     row = column_in_slot(slot, p.run);
     k = i / line / p.padded_rows * line + (i % line ^ slot % 8 * (line / 8));
   }
+  if (p.layout == PackRequest::kThirds) {
+    row = column_in_slot(i / 768 * 8 % p.padded_rows + i / 32 % 8, p.run);
+    k = i / 96 / p.padded_rows * 32 + depth_in_thirds(i % 32 ^ i / 64 % 4 * 8);
+  }
   const i64 tap = k / p.padded_channels,
             channel = k % p.padded_channels - row / p.group_rows % p.merged_groups * p.channels;
   const bool exists = row < p.rows && tap < p.taps && channel >= 0 && channel < p.channels;
   float value = exists ? read(p, (row * p.taps + tap) * p.channels + channel) : 0;
+  if (p.layout == PackRequest::kThirds) value = __uint_as_float(thirds_of(value, 0).words[i / 256 % 3] << 16);
 #if __CUDA_ARCH__ >= 800
   if (p.to_type == PackRequest::kTF32)
     asm("{.reg .b32 t; cvt.rna.tf32.f32 t, %0; mov.b32 %0, t;}" : "+f"(value));

@@ -9,6 +9,7 @@ struct PackRequest {
     kByRow,     // [row][depth]
     kByDepth,   // [depth][row]
     kSwizzled,  // [128 bytes of depth][row, permuted for `run`], in the 128-byte swizzle
+    kThirds,    // [32 of depth][eight rows, permuted for `run`][third], as hopper_thirds.cuh reads them
   };
   static constexpr int kMostAxes = 12;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 using Scores = float[kKeys / 8][4];
+using Weights = u32[kKeys / 16][4];
 
 template <class Combine>
 TEMPRA_INLINE float across_quad(float value, Combine combine) {
@@ -39,6 +40,8 @@ template <int kValueTiles>
 struct Running {
   float highest[2] = {lowest<float>(), lowest<float>()}, total[2] = {};
   float sums[kValueTiles][4] = {};
+  // Whether each of the warp's queries has a maximum of moderate size.
+  bool steady = false;
 
   // The weight of a score that lies this far above another.
   static TEMPRA_INLINE float weight_of(float distance) { return quick::exp2(distance * unit()); }
@@ -58,7 +61,8 @@ struct Running {
       FOR_UNROLLED (auto& tile : sums) tile[2 * half] *= decay, tile[2 * half + 1] *= decay;
     }
     // One instruction both scales and shifts a score, unless rounding the scaled shift would show.
-    if (!kIsHalf<Element> || __any_sync(~0U, fmaxf(fabsf(base[0]), fabsf(base[1])) * unit() > 512)) {
+    steady = kIsHalf<Element> && __all_sync(~0U, fmaxf(fabsf(highest[0]), fabsf(highest[1])) * unit() <= 512);
+    if (!steady) {
       FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) scores[i / 4][i % 4] -= base[i % 4 / 2];
       base[0] = base[1] = 0;
     }
@@ -68,6 +72,24 @@ struct Running {
         parts[e] += tile[e] = quick::exp2(fmaf(tile[e], unit(), base[e / 2] * -unit()));
     }
     total[0] = parts[0] + parts[1], total[1] = parts[2] + parts[3];
+  }
+
+  // Any base will do under which no weight overflows, and the last maximum nearly always does. Where it does
+  // not this returns false, and has changed nothing. The scores still lack `factor`.
+  TEMPRA_INLINE bool absorb_with_old_maximum(const Scores& scores, float factor, Weights& weights) {
+    if (!steady) return false;
+    float parts[2];
+    Scores raised;
+    FOR_UNROLLED (int i = 0; i < kKeys / 2; ++i) {
+      const float weight =
+          quick::exp2(fmaf(scores[i / 4][i % 4], factor * unit(), highest[i % 4 / 2] * -unit()));
+      raised[i / 4][i % 4] = weight;
+      parts[i % 4 / 2] = i == 0 || i == 2 ? weight : parts[i % 4 / 2] + weight;
+    }
+    FOR_UNROLLED (int k = 0; k < kKeys / 16; ++k) narrow_weights(weights[k], raised, k);
+    if (!__all_sync(~0U, parts[0] + parts[1] < 0x1p15F)) return false;
+    total[0] += parts[0], total[1] += parts[1];
+    return true;
   }
 
  private:

@@ -30,8 +30,9 @@ void encode(CUtensorMap* to, const TensorMap& map, DType type, void* address) {
     lower[i] = static_cast<int>(map.lower[i].value());
     upper[i] = static_cast<int>(map.upper[i].value());
   }
-  const CUtensorMapDataType element =
-      type == DType::F32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const CUtensorMapDataType element = type != DType::F32 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                      : map.rounds       ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                                         : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
   const auto with_options = [&](auto function, auto... geometry) {
     check(function(to, element, rank, address, shape, strides + 1, geometry..., steps,
                    CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,

@@ -127,6 +127,11 @@ class Fuser {
     define(result, vector);
   }
 
+  bool is_stored_anyway(ValueId id) const {
+    const Value& value = values_[id];
+    return !value.only_maps_use && value.formula.is_plain() && draft_.is_computed(value.formula.inputs[0]);
+  }
+
   void visit_map(const ir::Node& node, const ir::Expr& expr) {
     const ValueId result = node.outputs[0];
     std::vector<const Formula*> operands;
@@ -143,7 +148,11 @@ class Fuser {
     }
     if (formula.is_plain()) return define(result, std::move(formula));
     add_origin(formula.origins, node.origin);
-    if (const auto place = draft_.fuse(formula)) return define(result, *place);
+    // A step that stores an input anyway gains nothing by also storing half-done work on it.
+    const bool may_wait =
+        values_[result].uses == 1 && values_[result].only_maps_use &&
+        std::ranges::any_of(node.inputs, [&](ValueId input) { return is_stored_anyway(input); });
+    if (const auto place = may_wait ? std::nullopt : draft_.fuse(formula)) return define(result, *place);
     define(result, std::move(formula));
   }
 
