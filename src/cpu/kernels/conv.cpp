@@ -5,22 +5,32 @@
 namespace tempra::cpu {
 namespace {
 
-/// A product whose rows are windows. Without padding it reads them where they lie. Otherwise each block first
-/// copies the stretches of input that it reads, with their zeros, into a patch that has one line for each tap
-/// line. That is far less than a copy of each window.
+/// The pixels that repay multiplying the few at a line's ends on their own.
+constexpr Index kLongLine = 64;
+
+/// A product whose rows are windows. Without padding, and in the middle of long lines, it reads them where
+/// they lie. Otherwise it first copies the stretches of input that it reads, with their zeros, into a patch
+/// that has one line for each tap line. That is far less than a copy of each window.
 class Conv final : public Gemm {
  public:
   Conv(const plan::Step& step, const ir::Conv& op, const Weights& weights, int threads)
       : Gemm(step, weights, op.groups, {}, threads),
         windows_(step, op.sliding),
         is_padded_(windows_.is_padded()) {
-    Axes depth = is_padded_ ? lay_out_patch() : lay_out_input();
-    const Index channel_stride = is_padded_ ? patch_channel_ : windows_.channel_stride();
-    depth.append({windows_.channels() / op.groups, channel_stride});
-    group_stride_ = windows_.channels() / op.groups * channel_stride;
-    std::vector<Index> offsets(depth.count());
-    depth.offsets({0, depth.count()}, offsets.data());
-    set_depth_offsets(std::move(offsets));
+    const auto offsets_of = [&](Axes depth, Index channel_stride) {
+      depth.append({windows_.channels() / op.groups, channel_stride});
+      std::vector<Index> offsets(depth.count());
+      depth.offsets({0, depth.count()}, offsets.data());
+      return offsets;
+    };
+    input_offsets_ = offsets_of(lay_out_input(), windows_.channel_stride());
+    const Axes patch = lay_out_patch();
+    group_stride_ =
+        windows_.channels() / op.groups * (is_padded_ ? patch_channel_ : windows_.channel_stride());
+    set_depth_offsets(is_padded_ ? offsets_of(patch, patch_channel_) : input_offsets_);
+    const bool groups_agree = op.groups == 1 || windows_.channel_stride() == 1;
+    if (is_padded_ && groups_agree && !in_pairs() && windows_.last().interior().size() >= kLongLine)
+      interior_ = windows_.last().interior();
   }
 
   std::string name() const override { return "conv " + gemm_name(); }
@@ -89,17 +99,38 @@ class Conv final : public Gemm {
   void multiply_block(const Call& call, const float* weights, Range rows, Range panels,
                       const simd::Destination& to, Worker& worker) const override {
     auto* row_offsets = worker.scratch<Index>(Use::Offsets, rows.size());
-    const float* a = find_rows(call, rows, row_offsets, worker);
-    multiply_all({.a = a, .row_offsets = row_offsets, .rows = rows.size()}, weights, panels, to, worker);
+    const auto multiply = [&](Range some, bool in_place) {
+      if (some.size() == 0) return;
+      simd::Product product{.row_offsets = row_offsets, .rows = some.size()};
+      if (in_place) {
+        pixels_.offsets(some, row_offsets);
+        product.a = windows_.input(call) + first_tap_;
+        product.depth_offsets = input_offsets_.data();
+      } else {
+        product.a = fill_patch(call, some, row_offsets, worker);
+      }
+      multiply_all(product, weights, panels, to.from(some.first - rows.first, 0), worker);
+    };
+    if (interior_.size() == 0) return multiply(rows, !is_padded_);
+
+    Index done = rows.first;
+    auto* lines = worker.scratch<Index>(Use::Lines, windows_.tap_lines());
+    windows_.for_each_line(rows, [&](Index line, Range pixels) {
+      const Index start = line * windows_.last().output;
+      const Range inner{start + std::max(pixels.first, interior_.first),
+                        start + std::min(pixels.last, interior_.last)};
+      windows_.find_lines(line, lines);
+      if (inner.size() <= 0 || std::count(lines, lines + windows_.tap_lines(), Windows::kOutside) > 0) return;
+      multiply({done, inner.first}, false);
+      multiply(inner, true);
+      done = inner.last;
+    });
+    multiply({done, rows.last}, false);
   }
 
   /// Returns the place that the offsets count from.
-  const float* find_rows(const Call& call, Range rows, Index* row_offsets, Worker& worker) const {
+  const float* fill_patch(const Call& call, Range rows, Index* row_offsets, Worker& worker) const {
     const float* input = windows_.input(call);
-    if (!is_padded_) {
-      pixels_.offsets(rows, row_offsets);
-      return input + first_tap_;
-    }
     const Index tap_lines = windows_.tap_lines(), step = windows_.last().stride * patch_pixel_;
     auto* patch = worker.scratch<float>(Use::Patch, tap_lines * patch_line_);
     auto* lines = worker.scratch<Index>(Use::Lines, tap_lines);
@@ -119,7 +150,10 @@ class Conv final : public Gemm {
 
   Windows windows_;
   bool is_padded_;
+  /// The pixels of a long line that need no patch, or none.
+  Range interior_;
   Axes pixels_;
+  std::vector<Index> input_offsets_;
   Index first_tap_ = 0, patch_line_ = 0, patch_pixel_ = 0, patch_channel_ = 0;
 };
 

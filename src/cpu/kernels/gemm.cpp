@@ -66,7 +66,8 @@ Gemm::Tiling Gemm::tile_for_threads(Index rows, int threads) const {
 }
 
 Index Gemm::slice_depth(Index rows) const {
-  return std::max<Index>(cache_floats() * 5 / 8 / (rows + 2 * weights_.panels().width()), 128);
+  return std::min(std::max<Index>(cache_floats() * 5 / 8 / (rows + 2 * weights_.panels().width()), 128),
+                  most_depth_);
 }
 
 std::optional<int> Gemm::reusable_buffer() const {
@@ -118,9 +119,10 @@ void Gemm::multiply_slice(const simd::Product& product, const float* weights, Ra
 void Gemm::multiply_all(simd::Product product, const float* weights, Range panels,
                         const simd::Destination& to, Worker& worker) const {
   const Index all = weights_.panels().depth();
+  const Index* offsets = product.depth_offsets != nullptr ? product.depth_offsets : depth_offsets_.data();
   const auto move_to = [&](Range depth) {
     product.depth = depth.size();
-    product.depth_offsets = depth_offsets_.data() + depth.first;
+    product.depth_offsets = offsets + depth.first;
     product.resumes = depth.first > 0;
     product.suspends = depth.last < all;
   };

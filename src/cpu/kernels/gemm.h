@@ -19,6 +19,9 @@ class Gemm : public RowKernel {
     run_block(call, weights_.packed(call, worker.memory(Use::Packed)), rows, panels, worker);
   }
 
+  /// Makes it add up short slices of the depth apart, which rounds less where large terms cancel.
+  void sum_carefully() { most_depth_ = 64; }
+
  protected:
   /// The result has `groups` matrices side by side, or one for each of `batches` below each other. A position
   /// of `batches` lies at the number of its matrix among the weights.
@@ -31,7 +34,7 @@ class Gemm : public RowKernel {
   /// Multiplies the rows of `product`, or only some runs of them, by rows `depth` of some panels.
   void multiply_slice(const simd::Product& product, const float* weights, Range depth, Range panels,
                       const simd::Destination& to, std::span<const Range> runs = {}) const;
-  /// The same for the whole depth, with `depth_offsets_`.
+  /// The same for the whole depth, with `depth_offsets_` unless the product has its own.
   void multiply_all(simd::Product product, const float* weights, Range panels, const simd::Destination& to,
                     Worker& worker) const;
 
@@ -49,6 +52,7 @@ class Gemm : public RowKernel {
 
   /// Each constructor calls this. The tiling depends on where the elements of a row lie.
   void set_depth_offsets(std::vector<Index> offsets);
+  bool in_pairs() const { return pairs_; }
   std::string gemm_name() const { return pairs_ ? "gemm in pairs" : "gemm"; }
 
   std::vector<Index> depth_offsets_;
@@ -77,6 +81,7 @@ class Gemm : public RowKernel {
   Output output_;
   Index tile_rows_, lanes_;
   Tiling shared_tiling_;
+  Index most_depth_ = std::numeric_limits<Index>::max();
   bool pairs_ = false;
   int threads_;
 };

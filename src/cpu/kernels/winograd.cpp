@@ -161,9 +161,8 @@ class Winograd final : public RowKernel {
   /// The runs of tiles that need the direct form.
   std::vector<Stretch> find_unsafe(const Task& task, std::span<const float> energies) const {
     std::array<float, kMostTiles> sorted;
-    float *const end = std::ranges::copy(energies, sorted.data()).out, *const usual =
-                                                                           sorted.data() +
-                                                                           (energies.size() - 1) * 3 / 4;
+    float* end = std::ranges::copy(energies, sorted.data()).out;
+    float* usual = sorted.data() + (energies.size() - 1) * 3 / 4;
     std::nth_element(sorted.data(), usual, end);
     const float bar = std::min(kMostProminence * kMostProminence * *usual, std::numeric_limits<float>::max());
     std::vector<Stretch> unsafe;
@@ -236,7 +235,10 @@ class Winograd final : public RowKernel {
   }
 
   void run_directly(const Task& task, const Stretch& stretch) const {
-    std::call_once(direct_made_, [&] { direct_ = make_conv(step_, weights_->direct(), 1); });
+    std::call_once(direct_made_, [&] {
+      direct_ = make_conv(step_, weights_->direct(), 1);
+      direct_->sum_carefully();
+    });
     for (Index line = stretch.lines.first; line < stretch.lines.last; ++line) {
       direct_->run_part(task.call,
                         {line * width_ + stretch.pixels.first, line * width_ + stretch.pixels.last},

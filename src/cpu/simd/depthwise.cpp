@@ -105,8 +105,74 @@ void sweep_line(D d, const Sweep& s, const Destination& to, Range channels) {
   }
 }
 
+/// A window of three lines of three taps, for one vector of channels. All its weights stay in registers, and
+/// the sums of the pixels that it has begun roll along with it.
+template <int kStride, class D>
+class RollingWindow {
+ public:
+  HWY_INLINE RollingWindow(const Sweep& s, const float* bias, Index channel)
+      : input_(s.input + s.offsets[0] + channel),
+        step_(s.step),
+        lines_{0, s.offsets[1] - s.offsets[0], s.offsets[2] - s.offsets[0]} {
+    const Index own = s.is_uniform ? 0 : channel;
+    TEMPRA_UNROLL
+    for (int i = 0; i < 9; ++i)
+      taps_[i % 3][i / 3] = hn::LoadU(D(), s.weights + s.weight_offsets[i / 3] + i % 3 * s.tap_stride + own);
+    one_tap_ = two_taps_ = bias_ = bias != nullptr ? hn::LoadU(D(), bias + own) : hn::Zero(D());
+    move_on(s.inside.first == 0);
+    if (kStride == 1) move_on(true);
+  }
+
+  /// The arguments say which of the pixel's later taps exist.
+  HWY_INLINE hn::Vec<D> next_pixel(bool has_second, bool has_third) {
+    if (kStride == 2) move_on(has_second);
+    return move_on(has_third);
+  }
+
+ private:
+  /// Returns the sum for which this position is the third.
+  HWY_INLINE hn::Vec<D> move_on(bool exists) {
+    hn::Vec<D> sums[3] = {bias_, one_tap_, two_taps_};
+    TEMPRA_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      if (!exists) break;
+      hn::Vec<D> x = hn::LoadU(D(), input_ + lines_[i]);
+      keep_in_register(x);
+      TEMPRA_UNROLL
+      for (int t = 2; t >= 0; --t) sums[t] = hn::MulAdd(x, taps_[t][i], sums[t]);
+    }
+    input_ += step_;
+    one_tap_ = sums[0], two_taps_ = sums[1];
+    return sums[2];
+  }
+
+  const float* input_;
+  Index step_, lines_[3];
+  hn::Vec<D> taps_[3][3], bias_, one_tap_, two_taps_;
+};
+
+template <int kStride, class D>
+HWY_NOINLINE void roll_line(D d, const Sweep& s, const Destination& to, Range channels) {
+  constexpr Index kWidth = hn::MaxLanes(D());
+  const Index stride = to.stride, whole = std::min(s.pixels, (s.inside.last - 3) / kStride + 1);
+  const hn::Vec<D> low = hn::Set(d, to.low), high = hn::Set(d, to.high);
+  for (Index next = channels.first; next < channels.last; next += kWidth) {
+    const Index c = std::min(next, channels.last - kWidth);
+    RollingWindow<kStride, D> window(s, to.bias, c);
+    float* result = to.data + c;
+    _Pragma("GCC unroll 2") for (Index p = 0; p < whole; ++p, result += stride)
+        hn::StoreU(clamp(window.next_pixel(true, true), low, high), d, result);
+    for (Index p = whole; p < s.pixels; ++p, result += stride)
+      hn::StoreU(clamp(window.next_pixel(p * kStride + 1 < s.inside.last, false), low, high), d, result);
+  }
+}
+
 template <int kTaps, class D>
 void sweep_line(D d, const Sweep& s, const Destination& to, Range channels) {
+  // Rolling does a little more work at the end of a line.
+  if (kTaps == 3 && s.lines == 3 && s.pixels >= 12 && s.inside.first <= 1 && s.inside.last >= 3 &&
+      to.residual == nullptr)
+    return s.stride == 1 ? roll_line<1>(d, s, to, channels) : roll_line<2>(d, s, to, channels);
   s.stride == 1 ? sweep_line<kTaps, 1>(d, s, to, channels) : sweep_line<kTaps, 2>(d, s, to, channels);
 }
 

@@ -73,11 +73,7 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
 
     Sums<kRows, kVectors, Last> sums{{last}};
     const bool is_balanced = kVectors == kPanelVectors && p.scales != nullptr;
-    if (is_balanced) {
-      sums.fill(0);
-    } else {
-      p.resumes ? sums.load(to.data + row * to.stride, to.stride) : sums.start(to, 0);
-    }
+    is_balanced || p.resumes ? sums.fill(0) : sums.start(to, 0);
     sums.open();
     const float* panel = p.panel;
     const Index* offset = p.depth_offsets;
@@ -99,7 +95,11 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
       sums.for_each([&](Vector& x, int r, Index c, auto)
                         HWY_ATTR { x = hn::Add(x, odd_sums.at[r][c / kLanes]); });
     }
-    if (is_balanced) restore_scale(sums, p, to, row);
+    if (is_balanced) {
+      restore_scale(sums, p, to, row);
+    } else if (p.resumes) {
+      sums.add(to.data + row * to.stride, to.stride);
+    }
     p.suspends ? sums.store(to.data + row * to.stride, to.stride) : sums.finish(to, row, 0);
   }
   shared_prefetcher = prefetcher;
