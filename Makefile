@@ -3,10 +3,10 @@
 PYTHON ?= python3
 PICTURE ?= examples/upscale/astronaut.png
 FUZZ_SECONDS ?= 1200
-CLANG_FORMAT ?= clang-format
-CLANG_TIDY ?= clang-tidy
+CLANG_FORMAT ?= clang-format-22
+CLANG_TIDY ?= clang-tidy-22
 
-PACKAGES = g++ cmake ninja-build ca-certificates libfmt-dev libhwy-dev libprotozero-dev libcli11-dev \
+PACKAGES = ninja-build ca-certificates libfmt-dev libhwy-dev libprotozero-dev libcli11-dev \
            nlohmann-json3-dev libxxhash-dev libstb-dev
 TEST_PACKAGES = libgtest-dev python3-dev python3-venv
 SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
@@ -30,7 +30,7 @@ test-build: .venv/ready
 	cmake --preset test
 	cmake --build --preset test
 
-test-aarch64: TEST_PACKAGES += g++-aarch64-linux-gnu qemu-user
+test-aarch64: TEST_PACKAGES += qemu-user
 test-sanitize test-threads test-aarch64: test-%:
 	@scripts/install-packages $(PACKAGES) $(TEST_PACKAGES)
 	cmake --preset $*
@@ -39,7 +39,7 @@ test-sanitize test-threads test-aarch64: test-%:
 
 FUZZERS = onnx engine tensor options
 fuzz: test-build
-	@scripts/install-packages clang-19 libclang-rt-19-dev
+	@scripts/install-packages clang-22 libclang-rt-22-dev
 	cmake --preset fuzz
 	cmake --build build/fuzz --target $(FUZZERS:%=%_fuzzer)
 	PYTHONPATH="$(CURDIR)/build/release/python" .venv/bin/python tests/fuzz/seeds.py build/fuzz/corpus

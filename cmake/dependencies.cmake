@@ -1,8 +1,5 @@
 # Each library comes from the system if it is there, and is otherwise fetched at a pinned release.
 include(FetchContent)
-if(POLICY CMP0135)
-  cmake_policy(SET CMP0135 NEW)
-endif()
 
 # Downloads a release from GitHub, and sets `source` to its folder.
 function(tempra_fetch name repository release)
@@ -38,18 +35,18 @@ function(tempra_headers name header repository release folder)
 endfunction()
 
 find_package(Threads REQUIRED)
-tempra_package(fmt 8.1 fmtlib/fmt 9.1.0 FMT_INSTALL)
+tempra_package(fmt 9.1 fmtlib/fmt 12.2.0 FMT_INSTALL)
 # Some releases do not configure without HWY_ENABLE_INSTALL. EXCLUDE_FROM_ALL drops their install rules anyway.
-tempra_package(hwy 1.0.3 google/highway 1.0.7 HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_TESTS)
+tempra_package(hwy 1.0.3 google/highway 1.4.0 HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_TESTS)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
-tempra_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
-tempra_headers(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.1.2 include)
-tempra_headers(json nlohmann/json.hpp nlohmann/json v3.11.2 include)
-tempra_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.1 .)
-tempra_headers(stb stb_image.h nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)
+tempra_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.8.2 include)
+tempra_headers(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.7.2 include)
+tempra_headers(json nlohmann/json.hpp nlohmann/json v3.12.0 include)
+tempra_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.3 .)
+tempra_headers(stb stb_image.h nothings/stb fede005abaf93d9d7f3a679d1999b2db341b360f .)
 
 if(TEMPRA_TESTS)
-  tempra_package(GTest 1.11 google/googletest release-1.12.1 INSTALL_GTEST)
+  tempra_package(GTest 1.12 google/googletest v1.18.0 INSTALL_GTEST)
 endif()

@@ -14,8 +14,7 @@ struct Selu {
 #ifdef __CUDACC__
   __host__ __device__
 #endif
-      float
-      operator()(float x) const {
+      float operator()(float x) const {
     return gamma * (x > 0 ? x : alpha * expm1f(x));
   }
 

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(upscale LANGUAGES CXX)
 
 # On its own, this folder builds against an installed Tempra.

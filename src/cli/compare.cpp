@@ -50,7 +50,7 @@ Tensors read_saved(const fs::path& path, const std::vector<TensorInfo>& outputs)
   for (std::size_t i = 0; i < names.size(); ++i) {
     // Other tools keep characters of a name that `tempra run` replaces.
     const fs::path verbatim = path / (outputs[i].name + ".npy");
-    const bool is_verbatim = outputs[i].name.find('/') == std::string::npos && !fs::exists(path / names[i]);
+    const bool is_verbatim = !outputs[i].name.contains('/') && !fs::exists(path / names[i]);
     tensors.push_back(read_npy(is_verbatim ? verbatim : path / names[i]));
   }
   return tensors;
@@ -179,7 +179,7 @@ class Compare : public Command {
     BuildOptions options = a_arguments_.parse();
     options.fast = true;
     options.log = {};
-    options.fp32_layers.insert(options.fp32_layers.end(), layers.begin(), layers.end());
+    options.fp32_layers.append_range(layers);
     const Tensors actual = Context(build(a_, options)).run(inputs);
     for (std::size_t i = 0; i < actual.size(); ++i) {
       if (Difference d = measure(actual[i], expected[i]); !d.agrees()) return d;

@@ -28,7 +28,7 @@ constexpr double kWidth = 1000;
 std::string escaped(std::string_view text) {
   std::string result;
   for (const char c : text) {
-    const bool is_markup = std::string_view("<>&\"'").find(c) != std::string_view::npos;
+    const bool is_markup = std::string_view("<>&\"'").contains(c);
     result += is_markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
   }
   return result;

@@ -25,8 +25,7 @@ std::string three_digits(double value) {
 
 std::string printable(std::string_view text) {
   std::string result(text);
-  std::replace_if(
-      result.begin(), result.end(), [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  std::replace_if(result.begin(), result.end(), [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
   return result;
 }
 

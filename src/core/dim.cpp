@@ -199,7 +199,7 @@ struct DimAlgebra {
     for (const Dim* dim : {&a, &b}) {
       const Atom* atom = sole_atom(*dim);
       const Dims members = atom != nullptr && atom->kind == kind ? atom->args : Dims{*dim};
-      args.insert(args.end(), members.begin(), members.end());
+      args.append_range(members);
     }
     std::ranges::sort(args, [](const Dim& x, const Dim& y) { return Dim::compare(x, y) < 0; });
     args.erase(std::unique(args.begin(), args.end()), args.end());
@@ -342,8 +342,8 @@ void Dim::collect_symbols(std::vector<Symbol>& symbols) const {
     for (const Term& term : DimAlgebra::terms(*dim)) {
       for (const AtomPtr& atom : term.factors) {
         if (atom->is_symbol()) {
-          if (std::ranges::find(symbols, atom->symbol) == symbols.end()) symbols.push_back(atom->symbol);
-        } else if (std::ranges::find(seen, atom.get()) == seen.end()) {
+          if (!std::ranges::contains(symbols, atom->symbol)) symbols.push_back(atom->symbol);
+        } else if (!std::ranges::contains(seen, atom.get())) {
           seen.push_back(atom.get());
           for (const Dim& arg : atom->args) pending.push_back(&arg);
         }

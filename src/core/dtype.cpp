@@ -82,7 +82,7 @@ std::int64_t element_count(const Shape& shape) {
       fail("the shape {} has too many elements", to_string(shape));
     }
   }
-  return std::ranges::find(shape, 0) == shape.end() ? count : 0;
+  return std::ranges::contains(shape, 0) ? 0 : count;
 }
 
 std::string to_string(const Shape& shape) {

@@ -113,7 +113,7 @@ Bytes Bytes::from(std::string text) {
 
 Bytes map_file(const fs::path& path) {
   const File file(open_file(path, O_RDONLY), path, "read");
-  struct stat status {};
+  struct stat status{};
   if (::fstat(file.descriptor(), &status) != 0) fail_on(path, "read");
   if (S_ISDIR(status.st_mode)) fail("{}: this is a folder, not a file", path.string());
   if (S_ISFIFO(status.st_mode)) return Bytes::from(file.read_all());
@@ -144,7 +144,7 @@ Tensor detached(const Tensor& tensor) {
 
 void expect_unchanged(const std::shared_ptr<const void>& owner) {
   const Unmap* mapping = std::get_deleter<Unmap>(owner);
-  struct stat now {};
+  struct stat now{};
   if (mapping == nullptr || ::stat(mapping->path.c_str(), &now) != 0) return;
   const auto file = [](const struct stat& it) { return std::tie(it.st_dev, it.st_ino); };
   const auto state = [](const struct stat& it) {
@@ -167,7 +167,7 @@ std::optional<Bytes> spill(const std::function<void(const Sink&)>& produce) try 
 }
 
 void write_file(const fs::path& path, const std::function<void(const Sink&)>& produce) {
-  struct stat old {};
+  struct stat old{};
   const bool exists = ::stat(path.c_str(), &old) == 0;
   // A pipe or a device is written to, not replaced.
   if (exists && !S_ISREG(old.st_mode)) {

@@ -1,5 +1,6 @@
 #include "cpu/output.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "cpu/loops.h"
@@ -13,7 +14,7 @@ using ir::Opcode;
 std::optional<int> only_reader(const ir::Expr& expr, const std::vector<int>& uses, int value) {
   if (uses[value] != 1) return {};
   for (std::size_t i = value + 1; i < expr.code.size(); ++i) {
-    if (uses[i] > 0 && std::ranges::count(operands_of(expr.code[i]), value) > 0) return static_cast<int>(i);
+    if (uses[i] > 0 && std::ranges::contains(operands_of(expr.code[i]), value)) return static_cast<int>(i);
   }
   return {};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "core/error.h"
 #include "cuda/generate/product.h"
@@ -17,7 +18,7 @@ std::vector<int> by_cost(const Candidates& candidates, const Sizes& sizes) {
   for (const Candidate& candidate : candidates)
     costs.push_back(candidates.size() == 1 ? 0 : candidate.cost(sizes));
   std::vector<int> order(candidates.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, {}, [&](int i) { return costs[i]; });
   return order;
 }
@@ -33,7 +34,7 @@ std::vector<int> shortlist(const Candidates& candidates, const std::vector<int>&
       list.push_back(i);
   }
   const auto plain = std::ranges::find_if(order, [&](int i) { return candidates[i].plain; });
-  if (plain != order.end() && std::ranges::count(list, *plain) == 0) list.push_back(*plain);
+  if (plain != order.end() && !std::ranges::contains(list, *plain)) list.push_back(*plain);
   return list;
 }
 
@@ -48,7 +49,7 @@ std::vector<int> best_at_any_size(const Job& job, const Candidates& candidates,
     Sizes sizes;
     for (const Symbol symbol : symbols) sizes[symbol] = elements.is_constant() ? 64 : value;
     const int winner = by_cost(candidates, sizes)[0];
-    if (std::ranges::count(best, winner) == 0) best.push_back(winner);
+    if (!std::ranges::contains(best, winner)) best.push_back(winner);
   }
   return best;
 }
@@ -112,9 +113,7 @@ class Compiler {
       if (!gpu_.exhaustive) shorten(draft.contests, draft.candidates);
       draft.style_key = plan::Cache::key_for("style" + draft.style_key);
       const std::optional<std::string> style = cache_.find(draft.style_key);
-      if (style)
-        draft.variant.style = {style->find("eager") != std::string::npos,
-                               style->find("branch") != std::string::npos};
+      if (style) draft.variant.style = {style->contains("eager"), style->contains("branch")};
       draft.needs_tuning = draft.needs_tuning || !style;
     }
     return draft;
@@ -125,8 +124,8 @@ class Compiler {
     for (const Draft& draft : drafts) {
       for (const Contest& contest : draft.contests) {
         for (const int entrant : contest.entrants) {
-          std::ranges::move(draft.candidates[contest.jobs[0]][entrant].make().kernels,
-                            std::back_inserter(kernels));
+          kernels.append_range(draft.candidates[contest.jobs[0]][entrant].make().kernels |
+                               std::views::as_rvalue);
         }
       }
     }

@@ -83,7 +83,7 @@ std::vector<double> Workbench::results_of(Task task) {
   const Job& job = variant_.work->jobs[task.first];
   for (const plan::Access& store : job.step.stores) {
     const std::vector<const plan::Access*> reads = job.reads();
-    if (std::ranges::count(reads, store.buffer, &plan::Access::buffer) != 0) continue;
+    if (std::ranges::contains(reads, store.buffer, &plan::Access::buffer)) continue;
     const Tensor& tensor = buffer(store.buffer);
     check(driver().cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(tensor.data()),
                                    tensor.dtype() == DType::Bool ? 1 : 0xFF, tensor.byte_size(),
@@ -98,7 +98,7 @@ std::vector<double> Workbench::results_of(Task task) {
     for (const std::int64_t first : {std::int64_t{0}, tensor.size() - host.size()}) {
       queue_.copy(part_of(tensor, first, host.size()), host);
       const std::vector<double> more = to_doubles(host);
-      values.insert(values.end(), more.begin(), more.end());
+      values.append_range(more);
     }
   }
   return values;

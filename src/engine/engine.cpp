@@ -49,7 +49,7 @@ std::vector<std::byte> Engine::serialize() const {
     const std::span<const std::byte> more = std::as_bytes(std::span(piece));
     // Room for the checksum, which would otherwise double the memory after the model.
     if (more.size() > bytes.capacity()) bytes.reserve(bytes.size() + more.size() + engine::kAlignment);
-    bytes.insert(bytes.end(), more.begin(), more.end());
+    bytes.append_range(more);
   });
   return bytes;
 }

@@ -102,8 +102,7 @@ class Linker {
 // An engine's settings are JSON, which a file's name need not suit.
 std::string ascii_name(const std::string& path) {
   std::string name = std::filesystem::path(path).filename();
-  std::ranges::replace_if(
-      name, [](unsigned char byte) { return byte >= 0x80; }, '?');
+  std::ranges::replace_if(name, [](unsigned char byte) { return byte >= 0x80; }, '?');
   return name;
 }
 
@@ -121,7 +120,7 @@ std::vector<plugins::Need> plugins_needed(const onnx::Model& model) {
   const auto add = [&](const onnx::Node& node) {
     if (lower::find_function(model, node) != nullptr) return;
     const auto kernel = plugins::find_kernel(plugins::key_of(node));
-    if (kernel && std::ranges::count(needs, kernel->key, &plugins::Need::key) == 0)
+    if (kernel && !std::ranges::contains(needs, kernel->key, &plugins::Need::key))
       needs.push_back({kernel->key, ascii_name(kernel->source)});
   };
   for_each_custom(model.graph.nodes, add);

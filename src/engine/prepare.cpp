@@ -95,7 +95,7 @@ void set_io_types(onnx::Graph& graph, const std::map<std::string, DType>& types)
     if (const auto found = inner.find(name); found != inner.end()) name = found->second;
   });
   graph.nodes.insert(graph.nodes.begin(), before.begin(), before.end());
-  graph.nodes.insert(graph.nodes.end(), after.begin(), after.end());
+  graph.nodes.append_range(after);
 }
 
 // Whether the node rounds these weights, its operand, to the engine's precision anyway.

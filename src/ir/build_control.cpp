@@ -41,7 +41,7 @@ void Builder::collect_captures(const Block& block, Values& captures) {
   const auto consider = [&](ValueId id) {
     const Slot& slot = slots_[id];
     if (slot.depth >= std::ssize(blocks_) || is_copied(slot)) return;
-    if (std::ranges::find(captures, id, &Value::id) == captures.end()) captures.push_back({this, id});
+    if (!std::ranges::contains(captures, id, &Value::id)) captures.push_back({this, id});
   };
   for (const int node : block.nodes) std::ranges::for_each(nodes_[node].inputs, consider);
   std::ranges::for_each(block.outputs, consider);
@@ -69,7 +69,7 @@ Values Builder::if_else(Value condition, const std::function<Values()>& then_bod
   Values captures;
   collect_captures(yes, captures);
   collect_captures(no, captures);
-  inputs.insert(inputs.end(), captures.begin(), captures.end());
+  inputs.append_range(captures);
   return append(
       If{std::make_shared<Graph>(extract(yes, captures)), std::make_shared<Graph>(extract(no, captures))},
       inputs, std::move(results));
@@ -78,7 +78,7 @@ Values Builder::if_else(Value condition, const std::function<Values()>& then_bod
 Values Builder::loop(Value most_trips, Value start, const Values& carried,
                      const std::function<Trip(Value, const Values&)>& body) {
   Values inputs{reshape(cast(most_trips, DType::I64), {}), reshape(cast(start, DType::Bool), {})};
-  inputs.insert(inputs.end(), carried.begin(), carried.end());
+  inputs.append_range(carried);
   const Symbol first_inner = next_symbol_;
   std::vector<Type> types;
   for (const Value& value : carried) types.push_back(value.type());
@@ -91,8 +91,8 @@ Values Builder::loop(Value most_trips, Value start, const Values& carried,
     if (trip.carried.size() != state.size())
       fail("the body takes {} values and gives {}", state.size(), trip.carried.size());
     Values outputs{reshape(cast(trip.go_on, DType::Bool), {})};
-    outputs.insert(outputs.end(), trip.carried.begin(), trip.carried.end());
-    outputs.insert(outputs.end(), trip.slices.begin(), trip.slices.end());
+    outputs.append_range(trip.carried);
+    outputs.append_range(trip.slices);
     return outputs;
   };
   Block block;
@@ -131,7 +131,7 @@ Values Builder::loop(Value most_trips, Value start, const Values& carried,
   }
   Values captures;
   collect_captures(block, captures);
-  inputs.insert(inputs.end(), captures.begin(), captures.end());
+  inputs.append_range(captures);
   Values outputs =
       append(Loop{std::make_shared<Graph>(extract(block, captures)), static_cast<int>(carried.size())},
              inputs, results);

@@ -58,7 +58,7 @@ Value reshape(Value x, Dims shape) {
 
 Value transpose(Value x, const std::vector<int>& order) {
   std::vector<int> identity(x.rank());
-  std::iota(identity.begin(), identity.end(), 0);
+  std::ranges::iota(identity, 0);
   if (!std::ranges::is_permutation(order, identity)) {
     fail("the new order of axes does not name each axis of {} once", tempra::to_string(x.shape()));
   }
@@ -76,7 +76,7 @@ Value transpose(Value x, const std::vector<int>& order) {
 Value move_axis(Value x, int from, int to) {
   from = normalize_axis(from, x.rank());
   std::vector<int> order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   order.erase(order.begin() + from);
   order.insert(order.begin() + normalize_axis(to, x.rank()), from);
   return transpose(x, order);
@@ -87,7 +87,7 @@ Value broadcast_to(Value x, const Dims& shape) {
   if (x.rank() > std::ssize(shape))
     fail("cannot broadcast {} to {}", tempra::to_string(x.shape()), tempra::to_string(shape));
   Dims padded(shape.size() - x.rank(), 1);
-  padded.insert(padded.end(), x.shape().begin(), x.shape().end());
+  padded.append_range(x.shape());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const Dim &from = padded[axis], &to = shape[axis];
     if (from == 1 || from == to) continue;

@@ -163,7 +163,7 @@ std::vector<int> Builder::inputs_behind(Value value) const {
     pending.pop_back();
     if (!seen.insert(id).second || slots_[id].node < 0) continue;
     const Node& node = nodes_[slots_[id].node];
-    pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+    pending.append_range(node.inputs);
     if (!node.is<DimValue>()) continue;
     std::vector<Symbol> symbols;
     for (const Dim& dim : node.as<DimValue>()->values) dim.collect_symbols(symbols);
@@ -201,8 +201,7 @@ Graph Builder::extract(const Block& block, const Values& captures) const {
   // Constants and DimValues belong to no block: each graph that uses one gets a copy.
   std::set<int> nodes(block.nodes.begin(), block.nodes.end());
   std::vector<ValueId> pending = block.outputs;
-  for (const int node : block.nodes)
-    pending.insert(pending.end(), nodes_[node].inputs.begin(), nodes_[node].inputs.end());
+  for (const int node : block.nodes) pending.append_range(nodes_[node].inputs);
   while (!pending.empty()) {
     const Slot& slot = slots_[pending.back()];
     pending.pop_back();

@@ -77,7 +77,7 @@ struct Evaluator {
   Tensors operator()(const Iota& /*op*/) const {
     const Tensor result(DType::I64, shape());
     const std::span<std::int64_t> values = result.values<std::int64_t>();
-    std::iota(values.begin(), values.end(), std::int64_t{0});
+    std::ranges::iota(values, std::int64_t{0});
     return {result};
   }
 

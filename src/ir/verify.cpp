@@ -20,7 +20,7 @@ Dims part(const Dims& shape, std::size_t first, std::size_t end) {
 }
 
 Dims operator+(Dims a, const Dims& b) {
-  a.insert(a.end(), b.begin(), b.end());
+  a.append_range(b);
   return a;
 }
 
@@ -124,7 +124,7 @@ struct Verifier {
   void operator()(const Transpose& op) const {
     counts(1);
     std::vector<int> axes(in[0].rank());
-    std::iota(axes.begin(), axes.end(), 0);
+    std::ranges::iota(axes, 0);
     expect(std::ranges::is_permutation(op.order, axes), "its order is no permutation");
     Dims shape;
     for (const int axis : op.order) shape.push_back(in[0].shape[axis]);

@@ -44,8 +44,7 @@ Items branch(Value condition, const std::function<Items(bool)>& body) {
     return results;
   };
   try {
-    return items_of(builder.if_else(
-        condition, [&] { return trace(true); }, [&] { return trace(false); }));
+    return items_of(builder.if_else(condition, [&] { return trace(true); }, [&] { return trace(false); }));
   } catch (const Invalid& invalid) {
     // Models guard code with conditions, so the fault counts only if that side is taken.
     builder.require_equal(builder.read_dims(condition)[0], invalid.side ? 0 : 1, invalid.message);

@@ -12,7 +12,7 @@ namespace {
 using Labels = std::string;
 constexpr int kMostEllipsisAxes = 32;
 
-bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
+bool has(const Labels& labels, char label) { return labels.contains(label); }
 
 /// The labels that are in `others`, or with `wanted` false those that are not.
 Labels filtered(Labels labels, const Labels& others, bool wanted = true) {

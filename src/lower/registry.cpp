@@ -44,7 +44,7 @@ std::string full_name(const onnx::Node& node) {
 /// Levenshtein's distance, ignoring case.
 std::size_t distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0);
   for (const unsigned char letter : a) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 0; j < b.size(); ++j) {
@@ -154,7 +154,7 @@ std::optional<std::string> refusal(const onnx::Model& model, const onnx::Node& n
   if (plugins::find_kernel(key) != nullptr) return std::nullopt;
   const std::string start = fmt::format("node \"{}\" uses the operator {}", node.label(), full_name(node));
   for (const Exclusion& exclusion : kExclusions) {
-    if (std::ranges::count(exclusion.names, node.domain.empty() ? node.op_type : node.domain) == 0) continue;
+    if (!std::ranges::contains(exclusion.names, node.domain.empty() ? node.op_type : node.domain)) continue;
     return fmt::format("{}, which is not supported. {}", start, exclusion.reason);
   }
   return fmt::format("{}, which is neither built in nor in a loaded plugin.{} {}{}", start,

@@ -26,8 +26,8 @@ class Stamp {
         precision_(scope.builder.precision),
         pinned_(scope.pinned) {
     const std::vector<std::string>& layers = scope.context->fp32_layers;
-    scope.pinned = pinned_ || std::ranges::count(layers, node.label()) > 0 ||
-                   std::ranges::count(layers, scope.builder.origin) > 0;
+    scope.pinned = pinned_ || std::ranges::contains(layers, node.label()) ||
+                   std::ranges::contains(layers, scope.builder.origin);
     scope.builder.precision = scope.pinned ? Precision::FP32 : scope.context->precision;
   }
   Stamp(const Stamp&) = delete;

@@ -69,7 +69,7 @@ Dim divided(Builder& builder, const Dim& length, const Dim& parts, std::string_v
 
 std::vector<int> axis_range(int first, int last) {
   std::vector<int> axes(std::max(last - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
+  std::ranges::iota(axes, first);
   return axes;
 }
 
@@ -77,7 +77,7 @@ std::vector<int> normalize_axes(const Ints& axes, int rank) {
   std::vector<int> result;
   for (const std::int64_t given : axes) {
     const int axis = normalize_axis(given, rank);
-    if (std::ranges::count(result, axis) > 0) fail("the axis {} is listed twice", axis);
+    if (std::ranges::contains(result, axis)) fail("the axis {} is listed twice", axis);
     result.push_back(axis);
   }
   return result;
@@ -90,7 +90,7 @@ Dims part(const Dims& dims, std::size_t first, std::size_t last) {
 
 Dims joined(std::initializer_list<Dims> parts) {
   Dims all;
-  for (const Dims& dims : parts) all.insert(all.end(), dims.begin(), dims.end());
+  for (const Dims& dims : parts) all.append_range(dims);
   return all;
 }
 
@@ -158,7 +158,7 @@ Value unsqueeze(Value x, int axis) {
 Value squeeze(Value x, const std::vector<int>& axes) {
   Dims shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) {
+    if (!std::ranges::contains(axes, axis)) {
       shape.push_back(x.dim(axis));
     } else {
       x.builder().require_equal(

@@ -44,7 +44,7 @@ constexpr std::array<Signature, 18> kSignatures{{
 std::optional<std::string_view> other_format(std::string_view bytes) {
   if (bytes.empty()) return "empty";
   const std::string_view head = bytes.substr(0, 512);
-  const auto has = [&](std::string_view part) { return head.find(part) != std::string_view::npos; };
+  const auto has = [&](std::string_view part) { return head.contains(part); };
   if (head.starts_with("PK") && has(".pkl")) return kPyTorch;
   for (const auto& [offset, magic, meaning] : kSignatures) {
     if (offset < head.size() && head.substr(offset).starts_with(magic)) return meaning;

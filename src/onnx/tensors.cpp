@@ -154,7 +154,7 @@ const Bytes& TensorReader::external_file(const std::string& location) {
   const fs::path real = fs::canonical(named, missing);
   // Download caches keep a model and its data as links into one store, so that folder counts too.
   const bool confined =
-      is_within(named, folder) && location.find('\0') == std::string::npos &&
+      is_within(named, folder) && !location.contains('\0') &&
       (missing || is_within(real, folder) || is_within(real, fs::canonical(*path_).parent_path()));
   if (!confined) fail("its data is in \"{}\", outside the model's folder. Move it in there", location);
   if (missing || !fs::is_regular_file(real)) {

@@ -50,7 +50,7 @@ class Key {
 
  private:
   template <class T>
-  requires std::is_scalar_v<T>
+    requires std::is_scalar_v<T>
   void add_one(const T& number) {
     text_.append(reinterpret_cast<const char*>(&number), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
   }

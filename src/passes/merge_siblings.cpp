@@ -32,7 +32,7 @@ bool only_mixes(const ir::Node& node) {
   const auto* map = node.as<ir::Map>();
   if (map == nullptr) return node.is<ir::Slice, ir::Concat>();
   return std::ranges::all_of(map->expr.code, [](const ir::Instruction& it) {
-    return std::ranges::count(std::array{Input, Constant, Add, Sub, Mul, Neg}, it.opcode) != 0;
+    return std::ranges::contains(std::array{Input, Constant, Add, Sub, Mul, Neg}, it.opcode);
   });
 }
 

@@ -73,7 +73,7 @@ class Peephole {
   std::vector<int> positions;
 
  private:
-  bool is_position(int x) const { return std::ranges::count(positions, x) > 0; }
+  bool is_position(int x) const { return std::ranges::contains(positions, x); }
   int truth(bool value) { return expr.add({Opcode::Constant, DType::Bool, {}, 0, value ? 1 : 0}); }
   bool is(int position, double number) const {
     const Instruction& x = expr.code[position];

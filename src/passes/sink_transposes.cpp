@@ -32,7 +32,7 @@ struct Transposed {
 
 Order counting(std::size_t length) {
   Order order(length);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   return order;
 }
 
@@ -119,8 +119,8 @@ Value sink_reshape(Value x, const Dims& shape) {
     if (x.dim(axis) == 1) gathered.push_back(axis);
   }
   for (const Group& group : groups) {
-    gathered.insert(gathered.end(), group.from.begin(), group.from.end());
-    produced.insert(produced.end(), group.to.begin(), group.to.end());
+    gathered.append_range(group.from);
+    produced.append_range(group.to);
   }
   for (const int axis : produced) lengths.push_back(shape[axis]);
   const auto in_base = [&](int axis) { return input->order[axis]; };
@@ -172,9 +172,7 @@ bool to_base(ir::Op& op, Values& inputs, const Transposed& lead) {
       [&](ir::Map&) { all_inputs(); },
       [&](ir::Concat& x) { all_inputs(), x.axis = lead.order[x.axis]; },
       [](ir::Broadcast&) {},
-      [&](ir::Slice& x) {
-        x = {lead.in_base(x.starts), lead.in_base(x.steps)};
-      },
+      [&](ir::Slice& x) { x = {lead.in_base(x.starts), lead.in_base(x.steps)}; },
       [&](ir::Reduce& x) { x.axes = lead.base_axes(x.axes); },
       [&](ir::ArgReduce& x) { x.axis = lead.order[x.axis]; },
       [&](ir::Cumulate& x) { x.axis = lead.order[x.axis]; },

@@ -51,22 +51,18 @@ std::vector<std::optional<Rows>> rows_needed(const ir::Graph& graph, const ir::N
   const auto when = [](bool possible, const List& list) { return possible ? list : List(); };
   const ir::Overloaded rules{
       [&](const ir::Map&) { return List(node.inputs.size(), rows); },
-      [&](const ir::Transpose& op) {
-        return List{Rows{op.order[rows.axis], rows.start, rows.length}};
-      },
+      [&](const ir::Transpose& op) { return List{Rows{op.order[rows.axis], rows.start, rows.length}}; },
       [&](const ir::Reshape&) {
         const std::optional<Rows> before = rows_before_reshape(rows, operand(), result);
         return when(before.has_value(), {before});
       },
       [&](const ir::Softmax&) { return when(rows.axis != last, {rows}); },
-      [&](const ir::Normalize& op) { return when(std::ranges::count(op.axes, rows.axis) == 0, {rows}); },
+      [&](const ir::Normalize& op) { return when(!std::ranges::contains(op.axes, rows.axis), {rows}); },
       [&](const ir::MatMul&) {
         const bool shares_weights = graph.type(node.inputs[1]).rank() == 2;
         return when(rows.axis == last - 1 || (rows.axis < last && shares_weights), {rows, {}});
       },
-      [&](const ir::Attention&) {
-        return when(rows.axis == last - 1, {rows, {}, {}, rows});
-      },
+      [&](const ir::Attention&) { return when(rows.axis == last - 1, {rows, {}, {}, rows}); },
       [](const auto&) { return List(); },
   };
   return std::visit(rules, node.op);

@@ -35,7 +35,7 @@ std::size_t best_fit(std::vector<Range>& taken, std::size_t bytes) {
 
 Arena plan_arena(const std::vector<Lifetime>& blocks) {
   std::vector<std::size_t> largest_first(blocks.size());
-  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::iota(largest_first, 0);
   std::ranges::stable_sort(largest_first, [&](auto a, auto b) { return blocks[a].bytes > blocks[b].bytes; });
 
   Arena arena{std::vector<std::size_t>(blocks.size())};

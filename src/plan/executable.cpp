@@ -95,7 +95,7 @@ class Compiler {
       for (const Symbol symbol : symbols) {
         if (all.contains(symbol)) own[symbol] = all.at(symbol);
       }
-      const bool is_new = std::ranges::find(result, own) == result.end();
+      const bool is_new = !std::ranges::contains(result, own);
       if (!own.empty() && own.size() == symbols.size() && is_new) result.push_back(std::move(own));
     }
     return result;

@@ -35,7 +35,7 @@ class Splitter {
     const int producer = graph_.values[value].producer;
     if (producer < 0 || !free_[producer]) {
       demanded_[value] = true;
-    } else if (std::ranges::find(wanted_, value) == wanted_.end()) {
+    } else if (!std::ranges::contains(wanted_, value)) {
       wanted_.push_back(value);
     }
   }
@@ -72,8 +72,7 @@ class Splitter {
         inputs.insert(value);
         demanded_[value] = true;
       } else if (nodes.insert(producer).second) {
-        pending.insert(pending.end(), graph_.nodes[producer].inputs.begin(),
-                       graph_.nodes[producer].inputs.end());
+        pending.append_range(graph_.nodes[producer].inputs);
       }
     }
     piece.inputs.assign(inputs.begin(), inputs.end());

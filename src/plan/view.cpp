@@ -5,7 +5,7 @@
 namespace tempra::plan {
 namespace {
 
-bool is_empty(const Dims& shape) { return std::ranges::find(shape, Dim(0)) != shape.end(); }
+bool is_empty(const Dims& shape) { return std::ranges::contains(shape, Dim(0)); }
 
 /// Moves axes with `count` elements from the end of `rest` into a view of their own.
 std::optional<View> take_last(View& rest, Dim count) {

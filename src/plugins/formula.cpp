@@ -104,7 +104,7 @@ int Recorder::constant(Literal literal) {
 int Recorder::attribute(const std::string& name, int fallback) {
   const onnx::Attribute given = setting(name, fallback);
   if (name.empty() || !given.reference.empty()) fail("an attribute needs a name and a constant default");
-  if (std::ranges::count(function_.attributes, name, &onnx::Attribute::name) > 0)
+  if (std::ranges::contains(function_.attributes, name, &onnx::Attribute::name))
     fail("the attribute {} is declared twice", name);
   function_.attributes.push_back(given);
   const Value& like = at(fallback);
@@ -137,7 +137,7 @@ int Recorder::apply(const std::string& op_type, const std::vector<int>& inputs, 
   if (op_type.empty()) fail("an operator in the formula has no name");
   if (output_count == 0 || output_count > kMostOutputs)
     fail("{} cannot have {} outputs", op_type, output_count);
-  const bool is_arithmetic = std::ranges::count(kArithmetic, op_type) > 0;
+  const bool is_arithmetic = std::ranges::contains(kArithmetic, op_type);
   const auto kind_of = [&](int input) { return input == -1 ? Value::Kind::Integer : at(input).kind; };
   const std::span<const int> operands =
       std::span(inputs).subspan(op_type == "Where" && !inputs.empty() ? 1 : 0);
@@ -151,9 +151,11 @@ int Recorder::apply(const std::string& op_type, const std::vector<int>& inputs, 
     // An exponent keeps its own type, or the square root of an integer would be its power of zero.
     const bool is_exponent = op_type == "Pow" && !node.inputs.empty();
     const bool is_condition = op_type == "Where" && node.inputs.empty();
-    if (adapts && !is_exponent && !is_condition) {
-      name = tensor != operands.end() ? emit("CastLike", {name, name_of(*tensor)}, {})
-                                      : emit("Cast", {name}, {{"to", onnx::code_of(DType::F32)}});
+    const bool is_cast = adapts && !is_exponent && !is_condition;
+    if (is_cast && tensor != operands.end()) {
+      name = emit("CastLike", {name, name_of(*tensor)}, {});
+    } else if (is_cast) {
+      name = emit("Cast", {name}, {{"to", onnx::code_of(DType::F32)}});
     }
     node.inputs.push_back(std::move(name));
   }

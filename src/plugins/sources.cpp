@@ -53,7 +53,7 @@ Bytes model_around(std::string_view function) {
 bool is_library(const std::filesystem::path& path) {
   std::error_code error;
   const bool is_searched = !path.has_parent_path() && !std::filesystem::exists(path, error);
-  if (is_searched && path.string().find(".so") != std::string::npos) return true;
+  if (is_searched && path.string().contains(".so")) return true;
   return map_file(path).view.starts_with("\177ELF");
 }
 

@@ -66,7 +66,7 @@ bool Rewriter::inline_branch(Node& node) {
   if (!branch.inputs.empty() || branch.outputs.size() != node.outputs.size()) return false;
 
   sweep_.changed = true;
-  graph_.value_infos.insert(graph_.value_infos.end(), branch.value_infos.begin(), branch.value_infos.end());
+  graph_.value_infos.append_range(branch.value_infos);
   for (onnx::Initializer& initializer : branch.initializers) define_constant(std::move(initializer));
   for (Node& inner : branch.nodes) {
     if (!inner.name.empty()) inner.name = *node_names_.insert(unused_name(inner.name, node_names_)).first;

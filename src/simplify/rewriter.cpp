@@ -170,7 +170,7 @@ void Rewriter::release(std::vector<std::string> names) {
     if (node == nullptr || !std::ranges::all_of(node->outputs, is_unread)) continue;
     // Without its producer, no rule brings the dead node back.
     for (const std::string& output : node->outputs) sweep_.facts[output].producer = nullptr;
-    names.insert(names.end(), node->inputs.begin(), node->inputs.end());
+    names.append_range(node->inputs);
   }
 }
 

@@ -25,7 +25,7 @@ std::optional<Cut> cut_of(const Rewriter& graph, const Node& slice) {
   Cut cut{*starts, *ends, *axes, steps->empty() ? Ints(count, 1) : *steps};
   if (axes->empty()) {
     cut.axes.resize(count);
-    std::iota(cut.axes.begin(), cut.axes.end(), 0);
+    std::ranges::iota(cut.axes, 0);
   }
   if (cut.ends.size() != count || cut.axes.size() != count || cut.steps.size() != count) return std::nullopt;
   const ir::Value data = graph.value(input(slice, 0));
@@ -150,7 +150,7 @@ bool merge_concats(Rewriter& graph, Node& node) {
     const Dims* shape = graph.shape(part);
     if (inner != nullptr && is(*inner, "Concat") && inner->inputs.size() < kMostParts &&
         concat_axis(graph, *inner) == axis) {
-      parts.insert(parts.end(), inner->inputs.begin(), inner->inputs.end());
+      parts.append_range(inner->inputs);
     } else if (shape == nullptr || *axis >= std::ssize(*shape) || (*shape)[*axis] != 0) {
       parts.push_back(part);
     }

@@ -106,7 +106,7 @@ bool transpose_of(const Rewriter& graph, Node& node, const std::string& source, 
   if (from.size() != origins.size()) return false;
   Ints unused;
   for (std::int64_t axis = std::ssize(from) - 1; axis >= 0; --axis) {
-    if (std::ranges::find(origins, axis) != origins.end()) continue;
+    if (std::ranges::contains(origins, axis)) continue;
     if (from[axis] != 1) return false;
     unused.push_back(axis);
   }
@@ -135,7 +135,7 @@ bool merge_views(Rewriter& graph, Node& node) {
   const std::optional<Ints> target = reshapes ? graph.integers(node.inputs[1]) : std::nullopt;
   if (const Node* before = graph.producer(node.inputs[0]); before != nullptr && is_view(graph, *before)) {
     if (view_of(graph, node, before->inputs[0])) return true;
-    if (target && std::ranges::count(*target, 0) == 0) {
+    if (target && !std::ranges::contains(*target, 0)) {
       node.inputs[0] = before->inputs[0];
       return true;
     }
@@ -195,7 +195,7 @@ bool merge_transposes(Rewriter& graph, Node& node) {
     transposes |= is(*before, "Transpose");
     const std::string& source = before->inputs[0];
     if (std::ranges::is_sorted(*origins) && *graph.shape(source) == *graph.shape(node.outputs[0]) &&
-        std::ranges::count(*origins, -1) == 0) {
+        !std::ranges::contains(*origins, -1)) {
       return graph.replace(node, {source});
     }
     // Two transposes of one tensor would cost more than one and a view of it.

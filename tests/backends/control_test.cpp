@@ -12,13 +12,8 @@ TEST_P(Backends, Branches) {
     const Dim n = c.open({2, 5, 3, 6});
     const Value x = linear(c, c.input({n, 8}), 8), is_long = c.builder.dim(n) > 3;
     const Values y = c.builder.if_else(
-        is_long,
-        [&] {
-          return Values{relu(linear(c, x, 5)), x};
-        },
-        [&] {
-          return Values{slice(x, 1, 1, 3), c.weights({2, 8})};
-        });
+        is_long, [&] { return Values{relu(linear(c, x, 5)), x}; },
+        [&] { return Values{slice(x, 1, 1, 3), c.weights({2, 8})}; });
     return Values{y[0] * 2, y[1], transpose(x, {1, 0})};
   });
 }

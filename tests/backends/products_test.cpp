@@ -319,9 +319,8 @@ Values recur(Case& c, const Dim& steps, const Dim& batch, std::int64_t hidden, i
     });
     return recurrent(x, initial, {weights(4)}, {{0, update}});
   }
-  const ir::Expr reset = ir::trace_expr(std::vector(6, type), [](const Values& v) {
-    return Values{v[4], sigmoid(v[0] + v[3]) * v[4]};
-  });
+  const ir::Expr reset = ir::trace_expr(
+      std::vector(6, type), [](const Values& v) { return Values{v[4], sigmoid(v[0] + v[3]) * v[4]}; });
   const ir::Expr update = ir::trace_expr(std::vector(6, type), [](const Values& v) {
     return Values{v[4] + sigmoid(v[1]) * (tanh(v[2] + v[3]) - v[4]), v[5]};
   });

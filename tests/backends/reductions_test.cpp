@@ -90,7 +90,7 @@ TEST_P(Backends, RunningSums) {
 
 Values joined(const std::vector<Values>& lists) {
   Values all;
-  for (const Values& list : lists) all.insert(all.end(), list.begin(), list.end());
+  for (const Values& list : lists) all.append_range(list);
   return all;
 }
 

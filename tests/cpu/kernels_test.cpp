@@ -28,9 +28,7 @@ TEST_P(Targets, ProductsLargerThanTheCache) {
 }
 
 TEST_P(Targets, Convolutions) {
-  EXPECT_EQ(check([](Case& c) {
-              return Values{relu(conv_layer(c, c.input({2, 3, 23, 301}), 20, {7, 2}))};
-            }),
+  EXPECT_EQ(check([](Case& c) { return Values{relu(conv_layer(c, c.input({2, 3, 23, 301}), 20, {7, 2}))}; }),
             "conv gemm");
   check([](Case& c) { return Values{convolve(c, c.input({2, 9, 11, 12}), 18, {3, 1, 4}, 3)}; });
   check([](Case& c) { return Values{convolve(c, c.input({1, 5, 6, 7, 4}), 9, {3, 2})}; });

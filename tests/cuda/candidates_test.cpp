@@ -34,9 +34,8 @@ Tensor identity_matrix(std::int64_t side) {
 Value half_input(Case& c, const Dims& shape) { return cast(c.input(shape, DType::F16), DType::F32); }
 
 TEST_F(EveryCandidate, OfADeepProduct) {
-  check(FP16, [](Case& c) {
-    return Values{relu(linear(c, half_input(c, {77, 1096}), 136) + c.input({77, 136}))};
-  });
+  check(FP16,
+        [](Case& c) { return Values{relu(linear(c, half_input(c, {77, 1096}), 136) + c.input({77, 136}))}; });
 }
 
 TEST_F(EveryCandidate, OfAProductWithManyTiles) {
@@ -49,9 +48,8 @@ TEST_F(EveryCandidate, OfAThinConvolution) {
 
 TEST_F(EveryCandidate, OfAThinConvolutionOnOtherGpus) {
   const Switches switches("portable");
-  check(FP16, [](Case& c) {
-    return Values{relu(convolve(c, half_input(c, {2, 163, 181, 32}), 40, {3, 1, 2}))};
-  });
+  check(FP16,
+        [](Case& c) { return Values{relu(convolve(c, half_input(c, {2, 163, 181, 32}), 40, {3, 1, 2}))}; });
 }
 
 TEST_F(EveryCandidate, OfAStem) {

@@ -34,9 +34,8 @@ TEST(Jobs, WeightsThatFp16CannotHoldStayInFp32) {
 
 TEST(Jobs, ADeepProductIsSplitOnlyIfItHasFewRows) {
   for (const std::int64_t rows : {128, 4096}) {
-    const cuda::Work work = work_for([&](Case& c) {
-      return Values{normalize(linear(c, c.input({rows, 1536}), 768), {1}, 1e-5F)};
-    });
+    const cuda::Work work = work_for(
+        [&](Case& c) { return Values{normalize(linear(c, c.input({rows, 1536}), 768), {1}, 1e-5F)}; });
     EXPECT_EQ(work.jobs.back().prologue.has_value(), rows == 128);
   }
 }

@@ -50,7 +50,7 @@ class Mutator {
     for (onnx::ValueInfo& output : second.outputs) rename(output.name);
     for (std::size_t i = first.outputs.size(); i < second.inputs.size(); ++i)
       rename(first.inputs.emplace_back(second.inputs[i]).name);
-    first.nodes.insert(first.nodes.end(), second.nodes.begin(), second.nodes.end());
+    first.nodes.append_range(second.nodes);
     std::ranges::move(second.initializers, std::back_inserter(first.initializers));
     first.outputs = second.outputs;
   }

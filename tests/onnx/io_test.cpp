@@ -38,8 +38,7 @@ Model weighty_model() {
 
 std::string encoded(const Model& model, std::size_t alignment = 1) {
   std::string bytes;
-  encode_model(
-      model, [&](std::string_view piece) { bytes += piece; }, alignment);
+  encode_model(model, [&](std::string_view piece) { bytes += piece; }, alignment);
   return bytes;
 }
 

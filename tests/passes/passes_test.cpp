@@ -85,9 +85,7 @@ TEST(FoldConstants, LeavesAnErrorToTheBranchThatHasIt) {
     const Value x = c.input({2});
     return c.builder.if_else(
         c.given(tensor_of({1}, Bool, {})), [&] { return Values{x}; },
-        [&] {
-          return Values{gather(c.weights({3}), c.builder.dims({0, 7}), 0) + x};
-        });
+        [&] { return Values{gather(c.weights({3}), c.builder.dims({0, 7}), 0) + x}; });
   });
 }
 
@@ -105,25 +103,21 @@ TEST(SimplifyArithmetic, DropsAndCheapensOperations) {
               return Values{c.input({2}) * c.builder.constant(tensor_of({1, 1}, F32, {2})) - 0};
             }),
             "");
-  EXPECT_EQ(count(optimized([](Case& c) {
-                    return Values{pow(c.input({5}), 2), erf(c.input({5}) / 1.4)};
-                  }),
-                  "mul("),
-            2);
+  EXPECT_EQ(
+      count(optimized([](Case& c) { return Values{pow(c.input({5}), 2), erf(c.input({5}) / 1.4)}; }), "mul("),
+      2);
 }
 
 TEST(SimplifyArithmetic, KeepsADivisionWhoseLastBitMatters) {
-  const ir::Graph graph = optimized([](Case& c) {
-    return Values{exp(floor(c.given(tensor_of({41, 82}, F32, {2})) / 41 + 0))};
-  });
+  const ir::Graph graph =
+      optimized([](Case& c) { return Values{exp(floor(c.given(tensor_of({41, 82}, F32, {2})) / 41 + 0))}; });
   EXPECT_EQ(count(graph, "div("), 1);
 }
 
 TEST(SimplifyMovement, EvenGathersBecomeSlices) {
   const auto picked = [](const Dims& rows) {
-    return work([&](Case& c) {
-      return Values{gather(c.input({c.open({6, 9}), 2}), c.builder.dims(rows), 0)};
-    });
+    return work(
+        [&](Case& c) { return Values{gather(c.input({c.open({6, 9}), 2}), c.builder.dims(rows), 0)}; });
   };
   EXPECT_EQ(picked({1, 3, 5}), "Slice");
   EXPECT_EQ(picked({-1, -2}), "Slice");
@@ -197,13 +191,13 @@ TEST(RecognizeAttention, FindsEachMask) {
               return softmax(causal + c.input({2, 1, 1, 6}), -1);
             }),
             "Attention");
-  EXPECT_EQ(
-      attention_with([](Case& c, Value q, Value k) {
-        const Value scores = reshape(matmul(reshape(q, {6, 5, 4}), reshape(k, {6, 4, 6})), {2, 3, 5, 6});
-        const Value weights = softmax(where(c.input({2, 1, 5, 1}, Bool), -kInfinity, scores), -1);
-        return where(~equal(weights, weights), 0, weights);
-      }),
-      "Attention Map Map");
+  EXPECT_EQ(attention_with([](Case& c, Value q, Value k) {
+              const Value scores =
+                  reshape(matmul(reshape(q, {6, 5, 4}), reshape(k, {6, 4, 6})), {2, 3, 5, 6});
+              const Value weights = softmax(where(c.input({2, 1, 5, 1}, Bool), -kInfinity, scores), -1);
+              return where(~equal(weights, weights), 0, weights);
+            }),
+            "Attention Map Map");
 }
 
 TEST(RecognizeAttention, AWhollyMaskedRowStaysUniformUnderLargeScores) {
@@ -261,10 +255,7 @@ TEST(AbsorbPadding, ZerosBecomePads) {
 }
 
 TEST(MergeSiblings, QueriesKeysAndValuesAreOneProduct) {
-  EXPECT_EQ(count(work([](Case& c) {
-                    return Values{encoder_block(c, c.input({2, 3, 8}), 2)};
-                  }),
-                  "MatMul"),
+  EXPECT_EQ(count(work([](Case& c) { return Values{encoder_block(c, c.input({2, 3, 8}), 2)}; }), "MatMul"),
             4);
 }
 
@@ -278,10 +269,9 @@ TEST(MergeSiblings, ThinHeadsAreOneConvolution) {
 }
 
 TEST(MergeSiblings, AProductMayEndAsAScalar) {
-  EXPECT_EQ(work([](Case& c) {
-              return Values{exp(reshape(matmul(c.input({1, 5}), c.weights({5, 1})), {}))};
-            }),
-            "MatMul Map");
+  EXPECT_EQ(
+      work([](Case& c) { return Values{exp(reshape(matmul(c.input({1, 5}), c.weights({5, 1})), {}))}; }),
+      "MatMul Map");
 }
 
 TEST(MergeSiblings, OneMayCountItsRowsInAnotherWay) {
@@ -307,13 +297,9 @@ TEST(HoistMaps, MapsMoveAboveConcatenationsAndCrops) {
               return Values{concat({c.weights({1, 4}), exp(c.input({3, 4}))}, 0) + c.weights({4, 4})};
             }),
             "Map Map Concat");
-  EXPECT_EQ(work([](Case& c) {
-              return Values{slice(exp(c.input({5, 4})), 0, 1, 3) * c.weights({4})};
-            }),
+  EXPECT_EQ(work([](Case& c) { return Values{slice(exp(c.input({5, 4})), 0, 1, 3) * c.weights({4})}; }),
             "Map Map Slice");
-  EXPECT_EQ(work([](Case& c) {
-              return Values{slice(exp(c.input({5, 4})), 0, 1, 3) * c.weights({3, 1})};
-            }),
+  EXPECT_EQ(work([](Case& c) { return Values{slice(exp(c.input({5, 4})), 0, 1, 3) * c.weights({3, 1})}; }),
             "Map Slice Map");
 }
 

@@ -90,9 +90,7 @@ TEMPRA_PLUGIN(library) {
   library.add_kernel("Count", describe_count, count);
   library.add_kernel(
       "List",
-      [](Node& node) {
-        node.add_output({TEMPRA_FLOAT32, {static_cast<std::int64_t>(listed(node).size())}});
-      },
+      [](Node& node) { node.add_output({TEMPRA_FLOAT32, {static_cast<std::int64_t>(listed(node).size())}}); },
       [](const Call& call) { std::ranges::copy(listed(call), call.output(0).values<float>()); });
   add_scale(library, "Scale", 2);
   add_scale(library, {"Scale", "2"}, 3);

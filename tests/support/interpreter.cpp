@@ -62,7 +62,7 @@ class Run {
   void all() {
     for (const plan::Step& step : schedule_.steps) run(step);
     for (std::size_t i = 0; i < written_.size(); ++i) {
-      const bool whole = std::ranges::find(written_[i], false) == written_[i].end();
+      const bool whole = !std::ranges::contains(written_[i], false);
       ensure(whole || schedule_.buffers[i].kind != Buffer::Kind::Output, "an output is not all written");
     }
   }

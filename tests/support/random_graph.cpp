@@ -96,7 +96,7 @@ class Grower {
 
   Value permute(Value x) {
     std::vector<int> order(x.rank());
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     for (int i = 1; i < x.rank(); ++i) std::swap(order[i], order[random_.between(0, i)]);
     return transpose(x, order);
   }

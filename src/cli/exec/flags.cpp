@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "cli/arguments.h"
 #include "core/error.h"
@@ -78,7 +79,7 @@ constexpr std::pair<std::string_view, std::string_view> kRefused[] = {
 
 bool is_among(std::string_view names, const std::string& name) {
   const std::vector<std::string> all = split(names, ' ');
-  return std::ranges::find(all, name) != all.end();
+  return std::ranges::contains(all, name);
 }
 
 }  // namespace
@@ -114,7 +115,7 @@ std::vector<std::string> Flags::list(const std::string& name) const {
   std::vector<std::string> items;
   if (!has(name)) return items;
   for (const std::string& value : values_.at(name))
-    std::ranges::move(split(value, ','), std::back_inserter(items));
+    items.append_range(split(value, ',') | std::views::as_rvalue);
   return items;
 }
 

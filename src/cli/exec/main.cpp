@@ -20,7 +20,7 @@ std::optional<std::vector<Tensor>> inputs_for(const Flags& flags, const Engine& 
   std::vector<Tensor> inputs =
       sample_inputs(engine, {}, given.empty() ? std::vector<Shapes>{} : std::vector{given})[0];
   const auto is_open = [](const TensorInfo& info) {
-    return !info.shape || std::ranges::count(*info.shape, -1) > 0;
+    return !info.shape || std::ranges::contains(*info.shape, -1);
   };
   log('I', fmt::format("Input shapes: {}{}", shapes_text(engine, inputs),
                        given.empty() && std::ranges::any_of(infos, is_open)

@@ -52,7 +52,7 @@ std::vector<std::string> pinned_layers(const Flags& flags, const onnx::Model& mo
   const std::vector<std::string> layers = engine::layer_names(model);
   std::map<std::string, DType> exact, wild;
   for (const auto& [pattern, type] : flags.pairs("layerPrecisions")) {
-    if (pattern.find('*') == std::string::npos) exact[pattern] = parse_dtype(type);
+    if (!pattern.contains('*')) exact[pattern] = parse_dtype(type);
     for (const std::string& layer : layers) {
       if (matches(pattern, layer)) wild[layer] = parse_dtype(type);
     }
@@ -74,8 +74,7 @@ void add_io_types(const Flags& flags, const std::string& option, const std::vect
   }
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const auto& [type, layouts] = formats[formats.size() == 1 ? 0 : i];
-    if (const std::vector<std::string> all = split(layouts, '+');
-        std::ranges::find(all, "chw") == all.end()) {
+    if (const std::vector<std::string> all = split(layouts, '+'); !std::ranges::contains(all, "chw")) {
       unsupported("--{}: inputs and outputs have the model's own layout, chw, and not {}", option, layouts);
     }
     types[tensors[i].name] = parse_dtype(type);

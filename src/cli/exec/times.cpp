@@ -83,7 +83,7 @@ std::vector<Run> measure(const Flags& flags, const Engine& engine, const std::ve
   return runs;
 }
 
-Samples column(std::span<const Run> runs, double Run::*field) {
+Samples column(std::span<const Run> runs, double Run::* field) {
   Samples samples;
   for (const Run& run : runs) samples.values.push_back(run.*field);
   return samples;
@@ -101,7 +101,7 @@ std::vector<double> percentiles_for(const Flags& flags) {
 
 void print_averages(std::span<const Run> runs, std::size_t count) {
   for (; count > 0 && runs.size() >= count; runs = runs.subspan(count)) {
-    const auto mean = [&](double Run::*field) { return column(runs.first(count), field).sum() / count; };
+    const auto mean = [&](double Run::* field) { return column(runs.first(count), field).sum() / count; };
     log('V',
         fmt::format("Average on {} runs - GPU latency: {:g} ms - Host latency: {:g} ms (enqueue {:g} ms)",
                     count, mean(&Run::compute), mean(&Run::latency), mean(&Run::enqueue)));

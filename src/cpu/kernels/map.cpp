@@ -56,7 +56,7 @@ std::vector<std::size_t> walking_order(const std::vector<plan::View>& views) {
 
 Elementwise arrange(const plan::Step& step) {
   std::vector<plan::Access> accesses = step.extras;
-  accesses.insert(accesses.end(), step.stores.begin(), step.stores.end());
+  accesses.append_range(step.stores);
   std::vector<Grid> grids;
   if (const auto views = in_common_shape(accesses)) {
     const std::vector<std::size_t> order = walking_order(*views);

@@ -1,6 +1,7 @@
 #include "cuda/generate/families.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/error.h"
 #include "cuda/generate/product.h"
@@ -9,7 +10,7 @@ namespace tempra::cuda {
 namespace {
 
 Candidates joined(Candidates first, Candidates second) {
-  std::ranges::move(second, std::back_inserter(first));
+  first.append_range(second | std::views::as_rvalue);
   return first;
 }
 

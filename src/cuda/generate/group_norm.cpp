@@ -31,7 +31,7 @@ std::optional<Problem> Problem::of(Site site) {
   const plan::Access input = p.step.operands[0];
   if (norm == nullptr || !norm->center || site.job.prologue || input.type.dtype != DType::F32) return {};
   std::vector<int> order(input.type.rank());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, std::greater{},
                            [&](int axis) { return sample(input.view.strides[axis], 256); });
 
@@ -40,7 +40,7 @@ std::optional<Problem> Problem::of(Site site) {
   std::size_t run = 0;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     if (input.type.shape[*axis] == 1) continue;
-    if ((std::ranges::count(norm->axes, *axis) != 0) != (run % 2 == 0)) ++run;
+    if (std::ranges::contains(norm->axes, *axis) != (run % 2 == 0)) ++run;
     if (run == runs.size()) return {};
     runs[run] = runs[run] * input.type.shape[*axis];
   }

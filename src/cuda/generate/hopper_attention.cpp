@@ -36,7 +36,7 @@ bool is_streamable(const Access& operand, DType element, const Work& work) {
 /// Defines a struct with an operand's map, and the coordinates of a batch in it. A map may not be empty.
 void write_operand(Writer& writer, std::string_view name, const Access& operand, int rows) {
   const View &view = operand.view, batch = batch_view(view);
-  const Dim& length = view.shape.rbegin()[1];
+  const Dim& length = view.shape[view.shape.size() - 2];
   TensorMap map{{operand.buffer, view.offset},
                 {view.shape.back(), max(length, 1), 1, 1},
                 {1, length == 1 ? 8 : max(view.strides.rbegin()[1], 8), 8, 8},

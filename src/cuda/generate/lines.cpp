@@ -28,7 +28,7 @@ struct Lines {
     std::vector<int> kept;
     Dim along_stride = 0, across_stride = 0;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      const bool along = std::ranges::count(axes, axis) != 0;
+      const bool along = std::ranges::contains(axes, axis);
       if (!along) kept.push_back(axis);
       (along ? length : count) = (along ? length : count) * shape[axis];
       if (shape[axis] != 1) (along ? along_stride : across_stride) = step.operands[0].view.strides[axis];

@@ -50,7 +50,7 @@ std::optional<Product> Product::of(const plan::Step& step, const std::vector<pla
     p.taps = product(p.b.type.shape, 1, rank - 1).value();
   } else {
     std::vector<int> order(rank);
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::swap(order[rank - 2], order[rank - 1]);
     p.b = permuted(p.b, order);
     p.batches = product(out, 0, rank - 2);

@@ -24,7 +24,7 @@ std::optional<std::size_t> store_for(const Step& step, const Step& norm) {
   std::optional<std::size_t> found;
   for (std::size_t i = 0; i < step.stores.size(); ++i) {
     const Access& store = step.stores[i];
-    if (std::ranges::count(norm.extras, store.buffer, &Access::buffer) != 0) return std::nullopt;
+    if (std::ranges::contains(norm.extras, store.buffer, &Access::buffer)) return std::nullopt;
     if (store.buffer == input.buffer && store.view.merged() == input.view.merged()) found = i;
   }
   return found;

@@ -23,7 +23,7 @@ std::string call(const Instruction& step, bool quick) {
   if (quick && step.type == DType::F32) {
     if (step.opcode == Opcode::Div) return fmt::format("__fdividef(t{}, t{})", step.args[0], step.args[1]);
     constexpr Opcode kQuick[] = {Opcode::Exp, Opcode::Sigmoid, Opcode::Tanh, Opcode::Erf};
-    if (std::ranges::count(kQuick, step.opcode) != 0)
+    if (std::ranges::contains(kQuick, step.opcode))
       return fmt::format("quick::{}(t{})", row.function, step.args[0]);
   }
   std::string text = fmt::format("scalar::{}", row.function);

@@ -26,8 +26,7 @@ int vector_length(const View& view, const Grid& grid, int stride, int most) {
   Dims multiples = grid.shifts;
   if (stride != 0) {
     multiples.push_back(view.offset);
-    for (const View& part : parts)
-      multiples.insert(multiples.end(), part.strides.begin(), part.strides.end());
+    for (const View& part : parts) multiples.append_range(part.strides);
     multiples.pop_back();
   }
   multiples.push_back(inner.shape.back());

@@ -96,7 +96,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResident)
     Sums sums = {};
     multiply(stage(count) + warp_row * kStrideY * kLineBytes, shared + warp_column * kWeightPitch, sums);
     if (kStages == 1) __syncthreads(), request(number + stride, 0);
-    const auto read = [&](int f, float(&values)[kRun]) { Fragment{f}.read(sums, values); };
+    const auto read = [&](int f, float (&values)[kRun]) { Fragment{f}.read(sums, values); };
 #if TEMPRA_POOLS
     epilogue.run(p, read, [&](int f, const Kept<kRun>& results) {
       const Fragment fragment{f};

@@ -105,6 +105,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       request(patch + kStages * stride, stage);
       __syncwarp();
     }
-    epilogue.run(p, [&](int f, float(&values)[kRun]) { Fragment{f}.read(sums, values); });
+    epilogue.run(p, [&](int f, float (&values)[kRun]) { Fragment{f}.read(sums, values); });
   }
 }

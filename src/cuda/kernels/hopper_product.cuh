@@ -206,7 +206,7 @@ TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shar
       if (kCrowded) multiply(block, shared, count, warp, sums);
       auto epilogue = start_epilogue<kFragments>(p, [&](int f) { return target({f}, warp, true); });
       if (!kCrowded) multiply(block, shared, count, warp, sums);
-      epilogue.run(p, [&](int f, float(&values)[kValues]) { Fragment{f}.read(sums, values); });
+      epilogue.run(p, [&](int f, float (&values)[kValues]) { Fragment{f}.read(sums, values); });
     } else {
       if (kCrowded) multiply(block, shared, count, warp, sums);
       auto epilogue = start_epilogue<ceil_div(kOwnParcels, kTeamWarps)>(p, [&](int i) {
@@ -216,7 +216,7 @@ TEMPRA_INLINE void consume(const Params& p, const Block& block, const char* shar
       if (!kCrowded) multiply(block, shared, count, warp, sums);
       deliver(block, warp, sums);
       block.delivered().await(0);
-      epilogue.run(p, [&](int i, float(&values)[kValues]) {
+      epilogue.run(p, [&](int i, float (&values)[kValues]) {
         const char* parcels = shared + kParcelsAt +
                               lesser(i * kTeamWarps + warp, kOwnParcels - 1) * kSplit * kParcelBytes +
                               threadIdx.x % 32 * 16;

@@ -94,8 +94,8 @@ TEMPRA_INLINE void multiply_tiles(const char* a, const char* b, Sum (&sums)[kDow
 
 // Whether 16 bytes of an accessor can go to shared memory as they are.
 template <class A, class T>
-constexpr bool kCopiesAsync = __CUDA_ARCH__ >= 800 &&
-                              kSame<typename A::Stored, T>&& A::kRun * sizeof(T) >= 16;
+constexpr bool kCopiesAsync =
+    __CUDA_ARCH__ >= 800 && kSame<typename A::Stored, T> && A::kRun * sizeof(T) >= 16;
 
 // Writes zeros unless `valid`.
 template <class A>

@@ -99,9 +99,7 @@ Launch::Launch(const Loaded::Part& part, const Work& work, const Sizes& sizes, i
     const Weight* weight = part.weights[i].get();
     std::visit(ir::Overloaded{
                    [&](const Dim& dim) { slot(at) = dim.evaluate(sizes); },
-                   [&](const Scratch& it) {
-                     uses_.push_back({scratch, it.offset.evaluate(sizes), at});
-                   },
+                   [&](const Scratch& it) { uses_.push_back({scratch, it.offset.evaluate(sizes), at}); },
                    [&](const Pointer& it) {
                      if (weight != nullptr) slot(at) = bits_of(weight->get()) + bytes_into(it);
                      if (weight == nullptr) uses_.push_back({it.buffer, bytes_into(it), at});

@@ -1,6 +1,7 @@
 #include "cuda/runtime/sequence.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace tempra::cuda {
 namespace {
@@ -31,7 +32,7 @@ void Sequence::add(std::vector<Launch> launches, std::optional<std::vector<int>>
     after = groups_.empty() ? std::vector<int>{} : std::vector{static_cast<int>(groups_.size()) - 1};
   groups_.push_back({launches_.size(), launches_.size() + launches.size(), std::move(*after)});
   if (eager_) std::ranges::for_each(launches, &Launch::make_eager);
-  std::ranges::move(launches, std::back_inserter(launches_));
+  launches_.append_range(launches | std::views::as_rvalue);
 }
 
 void Sequence::bind(std::span<std::byte* const> addresses) {
@@ -52,7 +53,7 @@ std::vector<CUgraphNode> Sequence::record(CUstream stream) {
   for (const Group& group : groups_) {
     Nodes frontier = group.after.empty() ? start : Nodes{};
     for (const int earlier : group.after) {
-      frontier.insert(frontier.end(), ends[earlier].begin(), ends[earlier].end());
+      frontier.append_range(ends[earlier]);
       followed[earlier] = true;
     }
     set_frontier(stream, frontier);
@@ -64,7 +65,7 @@ std::vector<CUgraphNode> Sequence::record(CUstream stream) {
     ends.push_back(std::move(frontier));
   }
   for (std::size_t i = 0; i < groups_.size(); ++i) {
-    if (!followed[i]) leaves.insert(leaves.end(), ends[i].begin(), ends[i].end());
+    if (!followed[i]) leaves.append_range(ends[i]);
   }
   if (!groups_.empty()) set_frontier(stream, leaves);
   return nodes;

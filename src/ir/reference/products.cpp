@@ -8,7 +8,7 @@ Tensor with_last_axes_swapped(const Tensor& x) {
   Shape shape = x.shape();
   const std::size_t last = shape.size() - 1;
   std::vector<int> order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::swap(order[last - 1], order[last]);
   std::swap(shape[last - 1], shape[last]);
   return run(Transpose{order}, {x}, shape);
@@ -28,7 +28,7 @@ Tensors run_stage(const Recurrent::Stage& stage, const Tensor& weights, Tensors 
   for (Index gate = 0; gate < weights.shape()[0]; ++gate) {
     arguments.push_back(run(MatMul{}, {source, take(weights, 0, gate)}, source.shape()));
   }
-  arguments.insert(arguments.end(), states.begin(), states.end());
+  arguments.append_range(states);
   return map(stage.update, arguments, source.shape());
 }
 

@@ -72,7 +72,7 @@ Tensors run(const TopK& op, const Tensors& in, const Shape& shape) {
     std::vector<Index> order(length);
     for (Index first = 0; first < result.size(); first += k) {
       const T* x = elements<T>(wide) + first / k * length;
-      std::iota(order.begin(), order.end(), 0);
+      std::ranges::iota(order, 0);
       std::stable_sort(order.begin(), order.end(),
                        [&](Index a, Index b) { return op.largest ? below(x[b], x[a]) : below(x[a], x[b]); });
       for (Index i = 0; i < k; ++i) {

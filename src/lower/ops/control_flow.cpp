@@ -26,7 +26,7 @@ struct Turn {
 
 Turn run_body(Node& n, Value trip, const Items& carried) {
   Items arguments{trip, truth(n.builder())};
-  arguments.insert(arguments.end(), carried.begin(), carried.end());
+  arguments.append_range(carried);
   const Items results = n.call("body", arguments, trip);
   if (results.size() <= carried.size()) fail("its body has too few outputs");
   const auto slices = results.begin() + 1 + std::ssize(carried);

@@ -195,9 +195,8 @@ void gru_cell(Node& n, Direction& d) {
   d.project(d.bias(0) + d.bias(1));
   d.add_state();
   d.add_state();
-  d.add_stage(0, d.weights(0, 2), [=](const Step& s) {
-    return Values{s.states[0], gate(s, 0), gate(s, 1) * s.states[0]};
-  });
+  d.add_stage(0, d.weights(0, 2),
+              [=](const Step& s) { return Values{s.states[0], gate(s, 0), gate(s, 1) * s.states[0]}; });
   d.add_stage(2, d.weights(2, 1), [=](const Step& s) {
     return Values{blend(s.states[1], s.x[2] + s.products[0], s.states[0]), s.states[1], s.states[2]};
   });
@@ -250,15 +249,8 @@ Values layer(Node& n, void (*cell)(Node&, Direction&), int gates, int states,
 Family recurrences() {
   return {"Recurrent layers",
           {
-              {"GRU",
-               [](Node& n) {
-                 return layer(n, gru_cell, 3, 1, {"sigmoid", "tanh"});
-               },
-               Mode::Widened},
-              {"LSTM",
-               [](Node& n) {
-                 return layer(n, lstm_cell, 4, 2, {"sigmoid", "tanh", "tanh"});
-               },
+              {"GRU", [](Node& n) { return layer(n, gru_cell, 3, 1, {"sigmoid", "tanh"}); }, Mode::Widened},
+              {"LSTM", [](Node& n) { return layer(n, lstm_cell, 4, 2, {"sigmoid", "tanh", "tanh"}); },
                Mode::Widened},
               {"RNN", [](Node& n) { return layer(n, rnn_cell, 1, 1, {"tanh"}); }, Mode::Widened},
           }};

@@ -30,7 +30,7 @@ Values elements_of(Node& n, std::size_t i) {
   if (rows > kLongest) unsupported("the sequence has {} elements, and the limit is {}", rows, kLongest);
   Values elements;
   for (std::int64_t row = 0; row < rows; ++row) elements.push_back(take(*sequence.stacked, 0, row));
-  elements.insert(elements.end(), sequence.elements.begin(), sequence.elements.end());
+  elements.append_range(sequence.elements);
   return elements;
 }
 
@@ -138,10 +138,7 @@ Family sequences() {
               {"OptionalHasElement",
                [](Node& n) { return n.builder().scalar(n.has_input(0) ? 1 : 0, DType::Bool); }},
               {"SequenceAt", element_at},
-              {"SequenceConstruct",
-               [](Node& n) {
-                 return Items{Sequence{{}, n.inputs()}};
-               }},
+              {"SequenceConstruct", [](Node& n) { return Items{Sequence{{}, n.inputs()}}; }},
               {"SequenceEmpty", [](Node&) { return Items{Sequence()}; }},
               {"SequenceErase", erase},
               {"SequenceInsert", insert},

@@ -22,13 +22,13 @@ Place Draft::add_temporary(const ir::Type& type) {
 }
 
 bool Draft::is_whole(const Place& place) const {
-  return std::ranges::count(contents_[place.buffer].counts, product(place.view.shape)) > 0 &&
+  return std::ranges::contains(contents_[place.buffer].counts, product(place.view.shape)) &&
          is_permutation(place.view);
 }
 
 void Draft::recount(const Place& place, const Dim& count) {
   Dims& counts = contents_[place.buffer].counts;
-  if (std::ranges::count(counts, count) == 0 && is_whole(place)) counts.push_back(count);
+  if (!std::ranges::contains(counts, count) && is_whole(place)) counts.push_back(count);
 }
 
 bool Draft::rename_as_output(const Place& place, int position) {
@@ -196,7 +196,7 @@ void Draft::store(const ir::Type& type, const Place& from, const Place& to, cons
 
 Schedule Draft::finish() && {
   std::vector<int> order(progress_.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::sort(order, [&](int a, int b) { return comes_after(b, a); });
   drop_unread(schedule_, order);
   sort_steps(schedule_);

@@ -60,7 +60,7 @@ Formula compose(const ir::Expr& expr, const std::vector<const Formula*>& operand
 }
 
 void add_origin(std::vector<std::string>& origins, const std::string& origin) {
-  if (!origin.empty() && std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+  if (!origin.empty() && !std::ranges::contains(origins, origin)) origins.push_back(origin);
 }
 
 std::vector<int> prune(ir::Expr& expr, int first_input) {

@@ -47,7 +47,7 @@ bool absorb(Step& host, const Step& guest, const Abilities& abilities) {
   for (Access& extra : extras) loads.push_back(load(host, std::move(extra)));
   for (const int result : host.epilogue.inline_call(guest.epilogue, loads))
     host.epilogue.results.push_back(result);
-  host.stores.insert(host.stores.end(), stores.begin(), stores.end());
+  host.stores.append_range(stores);
   for (const std::string& origin : guest.origins) add_origin(host.origins, origin);
   return true;
 }

@@ -21,8 +21,8 @@ std::optional<Axes> axes_of(const View& view, const Dims& shape) {
 View joined(const Axes& axes) {
   View view;
   for (const View& axis : axes) {
-    view.shape.insert(view.shape.end(), axis.shape.begin(), axis.shape.end());
-    view.strides.insert(view.strides.end(), axis.strides.begin(), axis.strides.end());
+    view.shape.append_range(axis.shape);
+    view.strides.append_range(axis.strides);
     view.offset = view.offset + axis.offset;
   }
   return view;
@@ -59,7 +59,7 @@ bool cut(View& axis, const Dim& start, const Dim& length, std::int64_t step) {
 /// The axes of a merged view from the slowest in memory to the fastest, if they tile memory without gaps.
 std::optional<std::vector<int>> memory_order(const View& view) {
   std::vector<int> order(view.shape.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   Dim stride = 1;
   for (auto end = order.end(); end != order.begin(); --end) {
     const auto next =

@@ -189,7 +189,7 @@ class Opener {
       OpenModel::Doubt doubt{node.label()};
       for (const Factor& reading : all) {
         const Dim length = scaled(size, {reading});
-        if (std::ranges::count(doubt.readings, length) == 0) doubt.readings.push_back(length);
+        if (!std::ranges::contains(doubt.readings, length)) doubt.readings.push_back(length);
       }
       if (doubt.readings.size() > 1) result_.doubts.push_back(std::move(doubt));
     }

@@ -69,15 +69,15 @@ bool follows(const Dims& target, const Dim& length) {
   std::vector<Symbol> used, own;
   for (const Dim& entry : target) entry.collect_symbols(used);
   length.collect_symbols(own);
-  return std::ranges::all_of(own, [&](Symbol symbol) { return std::ranges::count(used, symbol) > 0; });
+  return std::ranges::all_of(own, [&](Symbol symbol) { return std::ranges::contains(used, symbol); });
 }
 
 }  // namespace
 
 Factors ReshapeRelations::factors_of(const Dim& length) const {
   if (length.is_constant()) return {};
-  const auto known = merged_.find(length);
-  return known != merged_.end() ? known->second : Factors{{length, length.evaluate(native_)}};
+  if (const auto known = merged_.find(length); known != merged_.end()) return known->second;
+  return {{length, length.evaluate(native_)}};
 }
 
 void ReshapeRelations::remember(const Factors& factors, std::int64_t native_length) {

@@ -133,7 +133,7 @@ onnx::Model Resizer::resized(const Declarations& wanted) {
     fail("{}. Export the model again at the size that you need", error.what());
   }
   for (const std::string& rewrite : found->second.rewrites) {
-    if (std::ranges::find(rewrites_, rewrite) == rewrites_.end()) rewrites_.push_back(rewrite);
+    if (!std::ranges::contains(rewrites_, rewrite)) rewrites_.push_back(rewrite);
   }
   onnx::Model model = found->second.model;
   for (onnx::ValueInfo& input : model.graph.inputs) {

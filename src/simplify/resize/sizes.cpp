@@ -63,7 +63,7 @@ class SizeList {
         continue;
       }
       depth_ += c == '[' || c == '(' ? 1 : c == ']' || c == ')' ? -1 : 0;
-      const bool separates = std::string_view(" \t,;|[]()\"'").find(c) != std::string_view::npos;
+      const bool separates = std::string_view(" \t,;|[]()\"'").contains(c);
       const bool closes = c == ']' || c == ')';
       if ((closes && first_ != 0) || (has_numbers && !separates && !(c == 'x' && first_ != 0))) return false;
       line.remove_prefix(1);
@@ -94,7 +94,7 @@ class SizeList {
       return true;
     }
     const ImageSize size = width_first_ ? ImageSize{number, first_} : ImageSize{first_, number};
-    if (std::ranges::find(sizes, size) == sizes.end()) sizes.push_back(size);
+    if (!std::ranges::contains(sizes, size)) sizes.push_back(size);
     first_ = 0;
     return true;
   }
@@ -112,8 +112,7 @@ class SizeList {
 
 /// `file` is empty for text that was typed as an argument.
 std::vector<ImageSize> parse_list(std::string_view original, const std::string& file) {
-  if (original.find('\0') != std::string_view::npos)
-    fail("{}: this is not UTF-8 text. Save it as that", file);
+  if (original.contains('\0')) fail("{}: this is not UTF-8 text. Save it as that", file);
   const std::string text = plain(original);
   SizeList list;
   int number = 1;
