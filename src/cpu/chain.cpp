@@ -91,10 +91,12 @@ Chain::Chain(std::vector<Link> links, std::size_t buffer_count, int threads)
   }
   // More strips than threads even out their speeds, where that repeats little work.
   const RowKernel& last = *links_.back().kernel;
+  const Index granules = last.output().rows() / last.granule();
+  shares_ = std::min<Index>(threads, granules);
   double time = 0;
-  for (const Index each : {4, 2, 1}) {
-    strips_ = std::min(threads > 1 ? each * threads : 1, last.output().rows() / last.granule());
-    time = rehearse(threads);
+  for (const Index each : {4, 3, 2, 1}) {
+    each_ = threads > 1 ? std::min(each, granules / shares_) : 1;
+    time = rehearse();
     if (time < 1.04 * cycles_ / threads) break;
   }
   gain_ += cycles_ / threads - time;
@@ -115,25 +117,26 @@ Index Chain::choose_band() const {
                   round_up(static_cast<Index>(fewest), last.best_band()));
 }
 
+/// A thread's strips shrink as 5, 3, 1 do, so that little is left to wait for at the end.
 Range Chain::strip(Index i) const {
   const RowKernel& last = *links_.back().kernel;
   const Range all{0, last.output().rows()};
-  return all.part(i, strips_,
-                  all.size() >= 8 * strips_ * last.best_band() ? last.best_band() : last.granule());
+  const Index unit = all.size() >= 8 * shares_ * each_ * last.best_band() ? last.best_band() : last.granule();
+  const Index pieces = each_ * each_, end = (i / each_ + 1) * pieces, left = each_ - i % each_;
+  return {all.part(end - left * left, shares_ * pieces, unit).first,
+          all.part(end - (left - 1) * (left - 1), shares_ * pieces, unit).first};
 }
 
-double Chain::rehearse(int threads) {
+double Chain::rehearse() {
   std::vector<Index> most_rows(links_.size());
-  double longest = 0;
-  for (Index i = 0; i < strips_; ++i) {
-    double cycles = 0;
+  std::vector<double> shares(shares_);
+  for (Index i = 0; i < shares_ * each_; ++i) {
     Walk(*this, [&](std::size_t link, Range held, Index, Range fresh) {
       const RowKernel& kernel = *links_[link].kernel;
       most_rows[link] = std::max(most_rows[link], held.size());
-      cycles += kernel.cycles() * static_cast<double>(round_up(fresh.size(), kernel.best_band())) +
-                fetching(kernel, weight_floats_);
+      shares[i / each_] += kernel.cycles() * static_cast<double>(round_up(fresh.size(), kernel.best_band())) +
+                           fetching(kernel, weight_floats_);
     }).through(strip(i));
-    longest = std::max(longest, cycles);
   }
   offsets_ = {0};
   rings_.assign(links_.size(), 0);
@@ -146,7 +149,7 @@ double Chain::rehearse(int threads) {
     }
     offsets_.push_back(offsets_.back() + round_up(most_rows[i] * links_[i].kernel->output().columns(), 16));
   }
-  return longest * static_cast<double>(divide_up(strips_, threads));
+  return std::ranges::max(shares);
 }
 
 std::string Chain::name() const {
@@ -156,7 +159,7 @@ std::string Chain::name() const {
 }
 
 void Chain::run(const Call& call) const {
-  call.team.run(strips_, cycles_, [&](Index task, Worker& worker) {
+  call.team.run(shares_ * each_, cycles_, [&](Index task, Worker& worker) {
     auto* bands = worker.scratch<float>(Use::Bands, offsets_.back());
     void** buffers = worker.scratch<void*>(Use::Addresses, static_cast<Index>(buffer_count_));
     std::copy_n(call.buffers, buffer_count_, buffers);

@@ -31,11 +31,13 @@ class Chain final : public Kernel {
   Range strip(Index i) const;
   Index choose_band() const;
   /// Works out the room that bands take, and returns the cycles of the busiest thread.
-  double rehearse(int threads);
+  double rehearse();
 
   std::vector<Link> links_;
   std::size_t buffer_count_;
-  Index band_, strips_ = 1, weight_floats_ = 0;
+  Index band_, weight_floats_ = 0;
+  /// The threads that get strips, and how many each gets.
+  Index shares_ = 1, each_ = 1;
   /// Where each link's rows start in a thread's scratch memory, in floats, and at the end their total.
   std::vector<Index> offsets_;
   /// The rows of the ring that each link stores to, or 0 if the rows that it keeps move to its band's start.

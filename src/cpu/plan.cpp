@@ -89,6 +89,7 @@ class Plan final : public plan::Plan {
 
 std::unique_ptr<plan::Plan> make_plan(plan::Schedule schedule, const std::vector<Recipe>& recipes,
                                       Queue& queue) {
+  skip_copies(schedule);
   return std::make_unique<Plan>(std::move(schedule), recipes, queue);
 }
 

@@ -76,6 +76,25 @@ std::vector<int> buffers_of(const Stage& stage) {
 
 }  // namespace
 
+void skip_copies(plan::Schedule& schedule) {
+  const std::vector<int> readers = count_readers(schedule);
+  std::vector<plan::Step*> copies(schedule.buffers.size());
+  for (plan::Step& step : schedule.steps) {
+    if (step.op) continue;
+    for (plan::Access& extra : step.extras) {
+      plan::Step* copy = copies[extra.buffer];
+      if (copy == nullptr || !covers(extra, schedule)) continue;
+      extra.buffer = copy->extras[0].buffer;
+      extra.view = copy->extras[0].view;
+      *copy = {};
+    }
+    const int buffer = step.stores[0].buffer;
+    if (step.epilogue.is_identity() && step.stores.size() == 1 && readers[buffer] == 1 &&
+        is_temporary(buffer, schedule) && covers(step.stores[0], schedule))
+      copies[buffer] = &step;
+  }
+}
+
 std::vector<Stage> make_stages(const plan::Schedule& schedule, const std::vector<Recipe>& recipes,
                                int threads) {
   Stager stager(schedule, threads);

@@ -11,6 +11,10 @@ struct Stage {
   std::vector<const plan::Step*> steps;
 };
 
+/// Lets element-wise code read through a copy that only it reads. With open sizes, a Resize or a Reshape may
+/// have needed one. The step that made it is left without stores.
+void skip_copies(plan::Schedule& schedule);
+
 /// Makes a kernel for each step that has something to store, and chains those that gain from it.
 std::vector<Stage> make_stages(const plan::Schedule& schedule, const std::vector<Recipe>& recipes,
                                int threads);

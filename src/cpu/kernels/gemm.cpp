@@ -30,6 +30,9 @@ double Gemm::cycles() const {
 Gemm::Tiling Gemm::tile_for_cache(Index rows) const {
   const Panels& b = weights_.panels();
   const Index panels = groups_ * b.count();
+  // Narrow groups share no input, so a block takes a few of them and many rows.
+  if (groups_ > 1 && b.columns() <= 32)
+    return {divide_up(rows, kMostRows / 2), divide_up(output_.columns(), 64)};
   const bool are_cached = panels * b.stride_of(0) * b.depth() <= cache_floats() / 2;
   const Index few_rows = std::clamp<Index>(kBlockElements * 3 / (b.depth() + output_.columns()), 24, 192);
   const Index row_parts = divide_up(rows, are_cached ? few_rows / tile_rows_ * tile_rows_ : kMostRows / 2);

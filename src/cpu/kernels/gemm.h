@@ -52,6 +52,9 @@ class Gemm : public RowKernel {
 
   /// Each constructor calls this. The tiling depends on where the elements of a row lie.
   void set_depth_offsets(std::vector<Index> offsets);
+  Range groups_of(Range panels) const {
+    return {panels.first / weights_.panels().count(), divide_up(panels.last, weights_.panels().count())};
+  }
   bool in_pairs() const { return pairs_; }
   std::string gemm_name() const { return pairs_ ? "gemm in pairs" : "gemm"; }
 

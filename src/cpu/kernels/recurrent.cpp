@@ -47,8 +47,7 @@ class Recurrent final : public Kernel {
     std::copy_n(initial_.at(call), all, now);
     for (Index t = 0; t < steps_; ++t) {
       for (std::size_t i = 0; i < stages_.size(); ++i) {
-        float* products = multiply(call, stages_[i], weights[i], now, t % 2 == 1);
-        update(call, stages_[i], x_.at(call) + t * slices_ * state, products, now, next);
+        advance(call, {stages_[i], weights[i], x_.at(call) + t * slices_ * state, now, next, t % 2 == 1});
         std::swap(now, next);
       }
       std::copy_n(now, state, history_.at(call) + t * state);
@@ -63,43 +62,57 @@ class Recurrent final : public Kernel {
     Index source, gates;
   };
 
+  /// One stage of one step.
+  struct Turn {
+    const Stage& stage;
+    const float* weights;
+    float *x, *now, *next;
+    bool backwards;
+    float* products = nullptr;
+  };
+
   /// Each thread keeps to its own panels, which then stay in its cache from one step to the next. If they do
-  /// not quite fit, going through them back and forth still finds most there.
-  float* multiply(const Call& call, const Stage& stage, const float* weights, const float* states,
-                  bool backwards) const {
-    const Panels& panels = stage.weights.panels();
-    auto* products = call.team.leader().scratch<float>(Use::Products, batch_ * panels.columns());
-    const simd::Product rows{states + stage.source * batch_ * width_, row_offsets_.data(),
+  /// not quite fit, going through them back and forth still finds most there. Where gates are whole panels,
+  /// it takes the same units of each, and updates those too.
+  void advance(const Call& call, Turn turn) const {
+    const Panels& panels = turn.stage.weights.panels();
+    turn.products = call.team.leader().scratch<float>(Use::Products, batch_ * panels.columns());
+    const simd::Product rows{turn.now + turn.stage.source * batch_ * width_, row_offsets_.data(),
                              depth_offsets_.data(), nullptr, batch_};
-    const double cycles = static_cast<double>(width_ * panels.width() * std::max<Index>(batch_, 4)) / 16;
-    call.team.split({0, panels.count()}, panels.count(), cycles, [&](Range some, Worker&) {
-      for (Index i = 0; i < some.size(); ++i) {
-        panels.multiply(rows, weights, {products, panels.columns()},
-                        backwards ? some.last - 1 - i : some.first + i);
+    const bool by_units = width_ % panels.width() == 0 && width_ / panels.width() >= call.team.size();
+    const Index gates = by_units ? turn.stage.gates : 1, each = panels.count() / gates;
+    const double cycles =
+        static_cast<double>(gates * width_ * panels.width() * std::max<Index>(batch_, 4)) / 16;
+    call.team.split({0, each}, each, cycles, [&](Range some, Worker& worker) {
+      for (Index i = 0, count = gates * some.size(); i < count; ++i) {
+        const Index place = turn.backwards ? count - 1 - i : i;
+        panels.multiply(rows, turn.weights, {turn.products, panels.columns()},
+                        place / some.size() * each + some.first + place % some.size());
       }
+      if (by_units)
+        update(turn, {{0, batch_}, {some.first * panels.width(), some.last * panels.width()}}, worker);
     });
-    return products;
+    if (by_units) return;
+    call.team.split({0, batch_}, batch_, turn.stage.update.cycles() * static_cast<double>(width_),
+                    [&](Range some, Worker& worker) { update(turn, {some, {0, width_}}, worker); });
   }
 
-  void update(const Call& call, const Stage& stage, float* x, float* products, float* now,
-              float* next) const {
-    const double cycles = stage.update.cycles() * static_cast<double>(width_);
-    call.team.split({0, batch_}, batch_, cycles, [&](Range rows, Worker& worker) {
-      const Interpreter::Slots slots = stage.update.slots(worker);
-      for (Index b = rows.first; b < rows.last; ++b) {
-        for (Index h = 0; h < width_; h += Interpreter::kChunk) {
-          std::size_t input = 0;
-          for (Index i = 0; i < slices_; ++i) slots.input(input++) = x + (b * slices_ + i) * width_ + h;
-          for (Index i = 0; i < stage.gates; ++i)
-            slots.input(input++) = products + (b * stage.gates + i) * width_ + h;
-          for (Index i = 0; i < states_; ++i) {
-            slots.input(input++) = now + (i * batch_ + b) * width_ + h;
-            slots.output(i) = next + (i * batch_ + b) * width_ + h;
-          }
-          stage.update.run(slots, std::min(Interpreter::kChunk, width_ - h));
+  void update(const Turn& turn, const Block& block, Worker& worker) const {
+    const Stage& stage = turn.stage;
+    const Interpreter::Slots slots = stage.update.slots(worker);
+    for (Index b = block.rows.first; b < block.rows.last; ++b) {
+      for (Index h = block.columns.first; h < block.columns.last; h += Interpreter::kChunk) {
+        std::size_t input = 0;
+        for (Index i = 0; i < slices_; ++i) slots.input(input++) = turn.x + (b * slices_ + i) * width_ + h;
+        for (Index i = 0; i < stage.gates; ++i)
+          slots.input(input++) = turn.products + (b * stage.gates + i) * width_ + h;
+        for (Index i = 0; i < states_; ++i) {
+          slots.input(input++) = turn.now + (i * batch_ + b) * width_ + h;
+          slots.output(i) = turn.next + (i * batch_ + b) * width_ + h;
         }
+        stage.update.run(slots, std::min(Interpreter::kChunk, block.columns.last - h));
       }
-    });
+    }
   }
 
   Start x_, initial_, history_, final_;
