@@ -40,7 +40,11 @@ struct Sums : Tile<kRows, kVectors, Last> {
     for (int r = 0; r < kRows; ++r) {
       const Vector a = splat(rows[r][offset]);
       TEMPRA_UNROLL
-      for (int v = 0; v < kFull; ++v) keep_in_register(this->at[r][v] = hn::MulAdd(a, b[v], this->at[r][v]));
+      for (int v = 0; v < kFull; ++v) {
+        this->at[r][v] = hn::MulAdd(a, b[v], this->at[r][v]);
+        if constexpr (kVectors <= kPanelVectors) keep_in_register(this->at[r][v]);
+      }
+      if constexpr (kFull > 1) keep_alive(a);
       if constexpr (kFull < kVectors) {
         const auto low = kFull > 0 ? LowerHalf(HalfFloats(), a) : hn::Set(HalfFloats(), rows[r][offset]);
         halves[r] = hn::MulAdd(low, half, halves[r]);
@@ -77,14 +81,21 @@ HWY_NOINLINE void multiply_tiles(const Product& p, const Destination& to, Range 
     sums.open();
     const float* panel = p.panel;
     const Index* offset = p.depth_offsets;
-    if (p.depth % 2 == 1) {
+    const Index* end = offset + p.depth;
+    if constexpr (kVectors > kPanelVectors && !splits(kRows, kVectors)) {
+      // These tiles take every register, and GCC would spill if it saw two terms at once.
+      _Pragma("GCC unroll 2") for (; offset != end; ++offset, panel += kWidth) {
+        sums.accumulate(rows, *offset, panel);
+        prefetcher.advance();
+      }
+    } else if (p.depth % 2 == 1) {
       sums.accumulate(rows, *offset++, panel);
       panel += kWidth;
     }
     constexpr bool kSplits = splits(kRows, kVectors);
     Sums<kRows, kVectors, Last> odd_sums{{last}};
     if constexpr (kSplits) odd_sums.fill(0);  // braces do not clear a NEON vector
-    for (const Index* end = p.depth_offsets + p.depth; offset != end; offset += 2, panel += 2 * kWidth) {
+    for (; offset != end; offset += 2, panel += 2 * kWidth) {
       sums.accumulate(rows, offset[0], panel);
       prefetcher.advance();
       (kSplits ? odd_sums : sums).accumulate(rows, offset[1], panel + kWidth);

@@ -55,6 +55,7 @@ struct PairedSums : Tile<kRows, kPanelVectors> {
       TEMPRA_UNROLL
       for (int v = 0; v < kPanelVectors; ++v)
         keep_in_register(this->at[r][v] = hn::MulAdd(x, b[v], this->at[r][v]));
+      keep_alive(x);
     }
   }
 

@@ -61,6 +61,13 @@ HWY_INLINE void keep_in_register([[maybe_unused]] V& x) {
 #endif
 }
 
+/// Without this, GCC would put the last sum that uses `x` in its register, and then move it back.
+HWY_INLINE void keep_alive([[maybe_unused]] Vector x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm volatile("" ::"v"(x.raw));
+#endif
+}
+
 HWY_INLINE float sum_of(Vector x) { return hn::GetLane(hn::SumOfLanes(kFloats, x)); }
 
 /// Loads and stores whole vectors.
