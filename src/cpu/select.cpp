@@ -66,6 +66,12 @@ Recipe choose_conv(const plan::Step& step, const Setup& setup) {
   if (product(step.operands[1].type.shape) == 0) return {make_reference};
   if (suits_planar(step)) return plain(make_planar);
   if (is_depthwise(step)) return prepare_depthwise(step, setup);
+  if (has_one_channel(step) && !is_constant(step.results[0].shape)) {
+    // Only its sizes tell whether its lines are long enough.
+    return {[general = prepare_conv(step, setup).make](const plan::Step& sized) {
+      return suits_planar(sized) ? plain(make_planar).make(sized) : general(sized);
+    }};
+  }
   if (std::optional<Recipe> recipe = prepare_winograd(step, setup)) return *recipe;
   return prepare_conv(step, setup);
 }

@@ -176,6 +176,33 @@ TEST_P(Backends, ConvDepthwise) {
   });
 }
 
+TEST_P(Backends, ConvDepthwiseOnLongLines) {
+  check([](Case& c) {
+    const Value x = c.input({1, 5, c.open({83, 12, 13, 24, 35}), 72});
+    const Value two =
+        conv(x, c.weights({72, 3, 3, 1}, 9), {{3, 3}, {1, 1}, {1, 1}, {0, 1}}, 72, {3, x.dim(2) + 3});
+    return Values{relu(convolve(c, x, 72, {}, 72)),     minimum(convolve(c, x, 72, {}, 72), 0.5),
+                  convolve(c, x, 72, {3, 2}, 72),       convolve(c, x, 72, {3, 1, 2}, 72),
+                  convolve(c, x, 72, {3, 1, 1, 0}, 72), two};
+  });
+}
+
+TEST_P(Backends, ConvOfOneChannel) {
+  check([](Case& c) {
+    const Value x = c.input({c.open({2, 1, 0}), c.open({19, 1}), c.open({37, 16, 5}), 3});
+    return Values{sigmoid(convolve(c, slice(x, 3, 1, 1), 1)), convolve(c, c.input({1, 20, 40, 1}), 1, {5})};
+  });
+}
+
+TEST_P(Backends, ConvOnLongAndShortLines) {
+  check([](Case& c) {
+    const Dim width = c.open({301, 66, 32, 3});
+    const Value x = c.input({2, 7, width, 64}), planes = c.input({2, 3, 9, width});
+    return Values{convolve(c, x, 24, {3, 2}), convolve(c, x, 128, {}, 8), convolve(c, x, 64, {5, 2}, 16),
+                  conv_layer(c, planes, 16, {3, 2}), conv_layer(c, planes, 6, {5}, 3)};
+  });
+}
+
 TEST_P(Backends, ConvInThreeDimensions) {
   check_precisions([](Case& c) {
     return Values{convolve(c, c.input({2, 5, 6, 7, 8}), 16),
@@ -331,6 +358,7 @@ TEST_P(Backends, Recurrences) {
   check([](Case& c) { return recur(c, c.open({7, 1, 0, 3}), c.open({3, 1, 2, 40}), 24, 1); });
   check([](Case& c) { return recur(c, 5, 2, 257, 1); });
   check([](Case& c) { return recur(c, 6, 3, 13, 2); });
+  for (const int stages : {1, 2}) check([&](Case& c) { return recur(c, 4, c.open({2, 1}), 320, stages); });
 }
 
 TEST_P(Backends, RecurrencesOfOtherTypes) {

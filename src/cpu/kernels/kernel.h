@@ -82,7 +82,7 @@ std::unique_ptr<Kernel> make_pool(const plan::Step& step);
 /// None if the convolution does not suit it.
 std::optional<Recipe> prepare_winograd(const plan::Step& step, const Setup& setup);
 
-/// For a depthwise convolution whose views are channels-first.
+/// For a depthwise convolution whose views are channels-first, or a convolution of one channel.
 bool suits_planar(const plan::Step& step);
 std::unique_ptr<Kernel> make_planar(const plan::Step& step);
 
@@ -107,6 +107,12 @@ inline bool is_depthwise(const plan::Step& step) {
   const Index groups = std::get<ir::Conv>(*step.op).groups;
   const Dims& weights = step.operands[1].type.shape;
   return groups > 1 && weights.front() == groups && weights.back() == 1;
+}
+
+/// Whether a Conv makes one channel from one.
+inline bool has_one_channel(const plan::Step& step) {
+  const Dims& weights = step.operands[1].type.shape;
+  return weights.front() == 1 && weights.back() == 1;
 }
 
 /// The lengths of a type without symbols.

@@ -41,10 +41,10 @@ class Planar final : public Kernel {
     const Index left = along_.pad, width = std::min(along_.input, span_ - left);
     simd::clear(lines, pitch_, inside.size(), left);
     simd::clear(lines + left + width, pitch_, inside.size(), span_ - left - width);
-    simd::copy(
-        {lines + left, pitch_, 1},
-        {const_cast<float*>(plane) + (first + inside.first) * down_.input_stride, down_.input_stride, 1},
-        inside.size(), width, sizeof(float));
+    simd::copy({lines + left, pitch_, 1},
+               {const_cast<float*>(plane) + (first + inside.first) * down_.input_stride, down_.input_stride,
+                along_.input_stride},
+               inside.size(), width, sizeof(float));
     return patch;
   }
 
@@ -82,7 +82,8 @@ class Planar final : public Kernel {
 
 bool suits_planar(const plan::Step& step) {
   const auto* op = std::get_if<ir::Conv>(&*step.op);
-  if (op == nullptr || !is_depthwise(step) || op->sliding.taps.size() != 2) return false;
+  if (op == nullptr || !(is_depthwise(step) || has_one_channel(step)) || op->sliding.taps.size() != 2)
+    return false;
   const auto& [taps, strides, dilations, pads] = op->sliding;
   const Dims& shape = step.results[0].shape;
   const auto factors = [&](const plan::Access& access) {
@@ -94,8 +95,9 @@ bool suits_planar(const plan::Step& step) {
   const auto is_small = [&](int axis) {
     return pads[axis].lower_bound() >= 0 && pads[axis].upper_bound() < taps[axis];
   };
-  return step.operands[0].view.strides[2] == 1 && simd::can_sweep(taps[0], strides[0]) && dilations[0] == 1 &&
-         strides[1] == 1 && taps[1] > 1 && is_small(0) && is_small(1) && shape[2].lower_bound() >= 16 &&
+  return (step.operands[0].view.strides[2] == 1 || has_one_channel(step)) &&
+         simd::can_sweep(taps[0], strides[0]) && dilations[0] == 1 && strides[1] == 1 && taps[1] > 1 &&
+         is_small(0) && is_small(1) && shape[2].lower_bound() >= 16 &&
          std::ranges::all_of(step.stores, is_planar) &&
          std::ranges::all_of(step.extras,
                              [&](const plan::Access& extra) { return factors(extra).has_value(); });

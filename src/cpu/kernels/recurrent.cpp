@@ -84,10 +84,19 @@ class Recurrent final : public Kernel {
     const double cycles =
         static_cast<double>(gates * width_ * panels.width() * std::max<Index>(batch_, 4)) / 16;
     call.team.split({0, each}, each, cycles, [&](Range some, Worker& worker) {
-      for (Index i = 0, count = gates * some.size(); i < count; ++i) {
-        const Index place = turn.backwards ? count - 1 - i : i;
-        panels.multiply(rows, turn.weights, {turn.products, panels.columns()},
-                        place / some.size() * each + some.first + place % some.size());
+      // A piece is one panel, or for a single row those of 64 columns.
+      const bool is_row = by_units && batch_ == 1;
+      const Index most = is_row ? divide_up(64, panels.width()) : 1, pieces = divide_up(some.size(), most);
+      for (Index i = 0; i < gates * pieces; ++i) {
+        const Index place = turn.backwards ? gates * pieces - 1 - i : i;
+        const Range piece = some.part(place % pieces, pieces, most);
+        const Index first = place / pieces * each + piece.first;
+        if (is_row) {
+          simd::multiply_row(turn.products + first * panels.width(), rows.a, width_,
+                             turn.weights + panels.offset(0, first), piece.size());
+        } else {
+          panels.multiply(rows, turn.weights, {turn.products, panels.columns()}, first);
+        }
       }
       if (by_units)
         update(turn, {{0, batch_}, {some.first * panels.width(), some.last * panels.width()}}, worker);

@@ -110,8 +110,8 @@ void sweep_line(D d, const Sweep& s, const Destination& to, Range channels) {
 template <int kStride, class D>
 class RollingWindow {
  public:
-  HWY_INLINE RollingWindow(const Sweep& s, const float* bias, Index channel)
-      : input_(s.input + s.offsets[0] + channel),
+  HWY_INLINE RollingWindow(const Sweep& s, const float* bias, Index channel, Index start)
+      : input_(s.input + s.offsets[0] + start * s.step + channel),
         step_(s.step),
         lines_{0, s.offsets[1] - s.offsets[0], s.offsets[2] - s.offsets[0]} {
     const Index own = s.is_uniform ? 0 : channel;
@@ -119,8 +119,8 @@ class RollingWindow {
     for (int i = 0; i < 9; ++i)
       taps_[i % 3][i / 3] = hn::LoadU(D(), s.weights + s.weight_offsets[i / 3] + i % 3 * s.tap_stride + own);
     one_tap_ = two_taps_ = bias_ = bias != nullptr ? hn::LoadU(D(), bias + own) : hn::Zero(D());
-    move_on(s.inside.first == 0);
-    if (kStride == 1) move_on(true);
+    move_on(start >= s.inside.first);
+    if (kStride == 1) move_on(start + 1 < s.inside.last);
   }
 
   /// The arguments say which of the pixel's later taps exist.
@@ -151,19 +151,39 @@ class RollingWindow {
   hn::Vec<D> taps_[3][3], bias_, one_tap_, two_taps_;
 };
 
-template <int kStride, class D>
-HWY_NOINLINE void roll_line(D d, const Sweep& s, const Destination& to, Range channels) {
+template <bool kHasHigh, class V>
+HWY_INLINE V bounded(V x, V low, V high) {
+  return kHasHigh ? clamp(x, low, high) : at_least(x, low);
+}
+
+template <int kStride, bool kHasHigh, class D>
+HWY_NOINLINE void roll_pixels(D d, const Sweep& s, const Destination& to, Range channels, Range pixels) {
   constexpr Index kWidth = hn::MaxLanes(D());
-  const Index stride = to.stride, whole = std::min(s.pixels, (s.inside.last - 3) / kStride + 1);
+  const Index stride = to.stride, whole = std::min(pixels.last, (s.inside.last - 3) / kStride + 1);
   const hn::Vec<D> low = hn::Set(d, to.low), high = hn::Set(d, to.high);
   for (Index next = channels.first; next < channels.last; next += kWidth) {
     const Index c = std::min(next, channels.last - kWidth);
-    RollingWindow<kStride, D> window(s, to.bias, c);
-    float* result = to.data + c;
-    _Pragma("GCC unroll 2") for (Index p = 0; p < whole; ++p, result += stride)
-        hn::StoreU(clamp(window.next_pixel(true, true), low, high), d, result);
-    for (Index p = whole; p < s.pixels; ++p, result += stride)
-      hn::StoreU(clamp(window.next_pixel(p * kStride + 1 < s.inside.last, false), low, high), d, result);
+    RollingWindow<kStride, D> window(s, to.bias, c, pixels.first * kStride);
+    float* result = to.data + pixels.first * stride + c;
+    Index p = pixels.first;
+    _Pragma("GCC unroll 2") for (; p < whole; ++p, result += stride)
+        hn::StoreU(bounded<kHasHigh>(window.next_pixel(true, true), low, high), d, result);
+    for (; p < pixels.last; ++p, result += stride)
+      hn::StoreU(bounded<kHasHigh>(window.next_pixel(p * kStride + 1 < s.inside.last, false), low, high), d,
+                 result);
+  }
+}
+
+/// A vector may be only part of a cache line, whose rest must still be there for the next.
+template <class D>
+void roll_line(D d, const Sweep& s, const Destination& to, Range channels) {
+  const Index parts =
+      kLanes >= 16 ? 1 : divide_up(s.pixels, std::max<Index>(1024 / std::max<Index>(s.step, 1), 16));
+  for (Index i = 0; i < parts; ++i) {
+    const Range pixels = Range{0, s.pixels}.part(i, parts);
+    s.stride == 2         ? roll_pixels<2, true>(d, s, to, channels, pixels)
+    : to.high < kInfinity ? roll_pixels<1, true>(d, s, to, channels, pixels)
+                          : roll_pixels<1, false>(d, s, to, channels, pixels);
   }
 }
 
@@ -172,7 +192,7 @@ void sweep_line(D d, const Sweep& s, const Destination& to, Range channels) {
   // Rolling does a little more work at the end of a line.
   if (kTaps == 3 && s.lines == 3 && s.pixels >= 12 && s.inside.first <= 1 && s.inside.last >= 3 &&
       to.residual == nullptr)
-    return s.stride == 1 ? roll_line<1>(d, s, to, channels) : roll_line<2>(d, s, to, channels);
+    return roll_line(d, s, to, channels);
   s.stride == 1 ? sweep_line<kTaps, 1>(d, s, to, channels) : sweep_line<kTaps, 2>(d, s, to, channels);
 }
 

@@ -137,7 +137,7 @@ std::span<const Formula> formulas() {
       {"Add Mul $0 $1 $2", loop<affine, 3>},
       {"Add $0 #1", loop<add, 1, 1>},
       {"Mul $0 #1", loop<mul, 1, 1>},
-      {"Max $0 #1", loop<at_least, 1, 1>},
+      {"Max $0 #1", loop<at_least<Vector>, 1, 1>},
       {"Add $0 $1", loop<add, 2>},
       {"Sub $0 $1", loop<sub, 2>},
       {"Mul $0 $1", loop<mul, 2>},

@@ -150,7 +150,29 @@ HWY_INLINE void multiply_columns(const Product& p, const Destination& to) {
   }
 }
 
+/// One row has too few sums in a panel to keep the multipliers busy, so it takes several.
+template <int kPanels>
+HWY_INLINE void multiply_panels(float* to, const float* row, Index depth, const float* panels, Index count) {
+  constexpr Index kWidth = kPanelVectors * kLanes;
+  for (; count >= kPanels; count -= kPanels, to += kPanels * kWidth, panels += kPanels * depth * kWidth) {
+    Tile<kPanels, kPanelVectors> sums;
+    sums.fill(0);
+    for (Index k = 0; k < depth; ++k) {
+      const Vector a = splat(row[k]);
+      sums.for_each([&](Vector& sum, int panel, Index c, Whole) HWY_ATTR {
+        sum = hn::MulAdd(a, kWhole.load(panels + (panel * depth + k) * kWidth + c), sum);
+      });
+    }
+    sums.store(to, kWidth);
+  }
+  if constexpr (kPanels > 1) multiply_panels<kPanels / 2>(to, row, depth, panels, count);
+}
+
 }  // namespace
+
+void multiply_row(float* to, const float* row, Index depth, const float* panels, Index count) {
+  multiply_panels<8 / kPanelVectors>(to, row, depth, panels, count);
+}
 
 void multiply(const Product& product, const Destination& to) {
   multiply_columns<kPanelVectors + 1>(product, to);
@@ -175,10 +197,14 @@ HWY_AFTER_NAMESPACE();
 namespace tempra::cpu::simd {
 
 HWY_EXPORT(multiply);
+HWY_EXPORT(multiply_row);
 HWY_EXPORT(tile_rows);
 HWY_EXPORT(machine);
 
 void multiply(const Product& product, const Destination& to) { HWY_DYNAMIC_DISPATCH(multiply)(product, to); }
+void multiply_row(float* to, const float* row, Index depth, const float* panels, Index count) {
+  HWY_DYNAMIC_DISPATCH(multiply_row)(to, row, depth, panels, count);
+}
 Index tile_rows(Index columns) { return HWY_DYNAMIC_DISPATCH(tile_rows)(columns); }
 Machine machine() { return HWY_DYNAMIC_DISPATCH(machine)(); }
 

@@ -74,6 +74,8 @@ struct Product {
   }
 };
 void multiply(const Product& product, const Destination& to);
+/// One contiguous row times some full panels that follow each other.
+void multiply_row(float* to, const float* row, Index depth, const float* panels, Index count);
 /// The rows that one register tile has, for a panel of this many columns.
 Index tile_rows(Index columns);
 

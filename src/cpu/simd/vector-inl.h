@@ -33,20 +33,28 @@ HWY_INLINE Vector zero() { return hn::Zero(kFloats); }
 
 // Bounds on x that let its NaN through. On x86 that is what the instruction does with its second operand.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::Max(low, x); }
-HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::Min(high, x); }
 template <class V>
-HWY_INLINE V clamp(V x, V low, V high) {
-  return hn::Min(high, hn::Max(low, x));
+HWY_INLINE V at_least(V x, V low) {
+  return hn::Max(low, x);
+}
+template <class V>
+HWY_INLINE V at_most(V x, V high) {
+  return hn::Min(high, x);
 }
 #else
-HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
-HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+template <class V>
+HWY_INLINE V at_least(V x, V low) {
+  return hn::IfThenElse(hn::Lt(x, low), low, x);
+}
+template <class V>
+HWY_INLINE V at_most(V x, V high) {
+  return hn::IfThenElse(hn::Gt(x, high), high, x);
+}
+#endif
 template <class V>
 HWY_INLINE V clamp(V x, V low, V high) {
   return at_most(at_least(x, low), high);
 }
-#endif
 
 // A NaN in either operand gives a NaN, which a set of all bits is.
 HWY_INLINE Vector nan_where_nan(Vector x) { return hn::VecFromMask(kFloats, hn::IsNaN(x)); }
