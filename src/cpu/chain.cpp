@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <numeric>
+#include <ranges>
 
 namespace tempra::cpu {
 namespace {
@@ -89,17 +90,19 @@ Chain::Chain(std::vector<Link> links, std::size_t buffer_count, int threads)
         fetching(*link.kernel, weights) * static_cast<double>(divide_up(output.rows(), 240));
     if (&link != &links_.back()) gain_ += round_trip(output.rows() * output.columns(), threads);
   }
-  // More strips than threads even out their speeds, where that repeats little work.
+  // More strips than threads repeat some work, but even out the threads' speeds, which differ on mixed or
+  // shared cores. Short work does not repay that.
+  const double uneven = threads > 1 && cycles_ > 50'000.0 * threads ? 0.15 : 0;
   const RowKernel& last = *links_.back().kernel;
   const Index granules = last.output().rows() / last.granule();
   shares_ = std::min<Index>(threads, granules);
-  double time = 0;
-  for (const Index each : {4, 3, 2, 1}) {
-    each_ = threads > 1 ? std::min(each, granules / shares_) : 1;
-    time = rehearse();
-    if (time < 1.04 * cycles_ / threads) break;
-  }
-  gain_ += cycles_ / threads - time;
+  const auto time_with = [&](Index each) {
+    each_ = each;
+    return rehearse() * (1 + uneven / static_cast<double>(each * each));
+  };
+  const Index most = std::min<Index>(uneven > 0 ? 4 : 1, granules / shares_);
+  gain_ +=
+      cycles_ / threads - time_with(std::ranges::min(std::views::iota(Index{1}, most + 1), {}, time_with));
 }
 
 /// The rows of the last result that make bands of about half the cache in all.
