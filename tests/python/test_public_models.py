@@ -1,6 +1,7 @@
 """The main job on public models, through a saved engine."""
 
 import numpy as np
+import onnx
 import pytest
 from small_models import expected
 
@@ -37,6 +38,38 @@ def test_super_resolution_keeps_its_tolerance_beside_outliers(shared, outlier):
     x.flat[random.integers(0, x.size, 20)] = outlier
     y = tempra.build(path, "cpu", threads=2)(x)
     np.testing.assert_allclose(y, expected(path, input=x)[0], rtol=1e-3, atol=1e-5)
+
+
+def super_resolution_in_fp64(path, x):
+    graph = onnx.load(path).graph
+    weights = {
+        tensor.name: onnx.numpy_helper.to_array(tensor).astype(np.float64) for tensor in graph.initializer
+    }
+    y = x[0].astype(np.float64)
+    for i, node in enumerate(node for node in graph.node if node.op_type == "Conv"):
+        taps, bias = weights[node.input[1]], weights[node.input[2]]
+        pad = taps.shape[-1] // 2
+        padded = np.pad(np.maximum(y, 0) if i else y, [(0, 0), (pad, pad), (pad, pad)])
+        y = bias[:, None, None] + sum(
+            np.tensordot(taps[..., a, b], padded[:, a : a + 224, b : b + 224], 1)
+            for a, b in np.ndindex(taps.shape[2:])
+        )
+    return y.reshape(3, 3, 224, 224).transpose(2, 0, 3, 1).reshape(1, 1, 672, 672)
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e4, 1e8])
+def test_beside_huge_outliers_super_resolution_is_about_as_exact_as_onnx_runtime(shared, outlier):
+    """Large terms then cancel, and neither keeps the tolerance everywhere."""
+    path, random = shared / "models/super-resolution-10.onnx", np.random.default_rng(0)
+    x = random.random((1, 1, 224, 224), np.float32)
+    x.flat[random.integers(0, x.size, 20)] = outlier
+    exact = super_resolution_in_fp64(path, x)
+    ours, theirs = (
+        np.count_nonzero(~np.isclose(y, exact, rtol=1e-3, atol=1e-5))
+        for y in (tempra.build(path, "cpu", threads=2)(x), expected(path, input=x)[0])
+    )
+    assert theirs < 50
+    assert ours <= 1.5 * theirs + 3
 
 
 def test_mnist_matches_onnx_runtime(shared, device):

@@ -160,13 +160,19 @@ class Winograd final : public RowKernel {
 
   /// The runs of tiles that need the direct form.
   std::vector<Stretch> find_unsafe(const Task& task, std::span<const float> energies) const {
-    std::array<float, kMostTiles> sorted;
-    float* end = std::ranges::copy(energies, sorted.data()).out;
-    float* usual = sorted.data() + (energies.size() - 1) * 3 / 4;
-    std::nth_element(sorted.data(), usual, end);
-    const float bar = std::min(kMostProminence * kMostProminence * *usual, std::numeric_limits<float>::max());
+    std::array<float, kMostTiles> copy;
+    const std::span<float> sorted(copy.begin(), std::ranges::copy(energies, copy.begin()).out);
+    const auto bar_above = [&](std::size_t quarters) {
+      const auto usual = sorted.begin() + (sorted.size() - 1) * quarters / 4;
+      std::ranges::nth_element(sorted, usual);
+      return std::min(kMostProminence * kMostProminence * *usual, std::numeric_limits<float>::max());
+    };
+    const float highest = std::ranges::max(energies);
     std::vector<Stretch> unsafe;
-    if (*std::max_element(usual, end) <= bar) return unsafe;
+    float bar = bar_above(3);
+    if (highest <= bar) return unsafe;
+    // Outliers, once spread, may fill much of a block.
+    if (const float low = bar_above(1); highest / (kMostContrast * kMostContrast) > low) bar = low;
     for_each_stretch(task, [&](const Stretch& stretch, Index place) {
       bool was_safe = true;
       for (Index x = stretch.pixels.first; x < stretch.pixels.last; x += m_) {
