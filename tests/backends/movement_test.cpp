@@ -155,5 +155,14 @@ TEST_P(Backends, Resampling) {
   });
 }
 
+TEST_P(Backends, SumOfAnEnlargedPictureOfOpenSize) {
+  check([](Case& c) {
+    const Dim height = c.open({3, 1, 6}), width = c.open({5, 2, 1});
+    const Value twice = broadcast_to(c.input({2, height, 1, width, 1, 24}), {2, height, 2, width, 2, 24});
+    const Value other = c.input({2, c.open({6, 2, 12}), c.open({10, 4, 1}), 24});
+    return Values{reshape(twice, {2, 2 * height, 2 * width, 24}) + other};
+  });
+}
+
 }  // namespace
 }  // namespace tempra::test

@@ -1,5 +1,7 @@
 #include "cpu/kernels/gemm.h"
 
+#include <ranges>
+
 namespace tempra::cpu {
 
 Gemm::Gemm(const plan::Step& step, Weights weights, Index groups, Axes batches, int threads)
@@ -16,6 +18,8 @@ void Gemm::set_depth_offsets(std::vector<Index> offsets) {
   pairs_ = weights_.pairing() != nullptr && output_.rows() >= 2 * simd::paired_tile_rows();
   for (std::size_t k = 0; pairs_ && k < depth_offsets_.size(); ++k)
     pairs_ = k % 16 == 0 || depth_offsets_[k] == depth_offsets_[k - 1] + 1;
+  is_row_ = output_.rows() == batches_.count() && groups_ == 1 && weights_.pairing() == nullptr &&
+            std::ranges::equal(depth_offsets_, std::views::iota(Index{0}, weights_.panels().depth()));
   if (pairs_) tile_rows_ = simd::paired_tile_rows();
   shared_tiling_ = tile_for_threads(output_.rows() / batches_.count(), threads_);
 }
@@ -129,6 +133,15 @@ void Gemm::multiply_all(simd::Product product, const float* weights, Range panel
     product.resumes = depth.first > 0;
     product.suspends = depth.last < all;
   };
+  if (is_row_ && panels.size() > 1) {
+    const Panels& b = weights_.panels();
+    const Index full = panels.size() - (b.columns_of(panels.last - 1).size() != b.width() ? 1 : 0);
+    simd::multiply_row(product.a + product.row_offsets[0], all, weights + b.offset(0, panels.first), full,
+                       to);
+    move_to({0, all});
+    return multiply_slice(product, weights, {0, all}, {panels.first + full, panels.last},
+                          to.from(0, full * b.width()));
+  }
   if (!pairs_) {
     return for_each_slice(product.rows, all, [&](Range depth) {
       move_to(depth);

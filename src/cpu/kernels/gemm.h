@@ -86,6 +86,8 @@ class Gemm : public RowKernel {
   Tiling shared_tiling_;
   Index most_depth_ = std::numeric_limits<Index>::max();
   bool pairs_ = false;
+  /// Whether each product is of one contiguous row.
+  bool is_row_ = false;
   int threads_;
 };
 

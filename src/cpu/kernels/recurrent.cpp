@@ -92,8 +92,8 @@ class Recurrent final : public Kernel {
         const Range piece = some.part(place % pieces, pieces, most);
         const Index first = place / pieces * each + piece.first;
         if (is_row) {
-          simd::multiply_row(turn.products + first * panels.width(), rows.a, width_,
-                             turn.weights + panels.offset(0, first), piece.size());
+          simd::multiply_row(rows.a, width_, turn.weights + panels.offset(0, first), piece.size(),
+                             {turn.products + first * panels.width()});
         } else {
           panels.multiply(rows, turn.weights, {turn.products, panels.columns()}, first);
         }

@@ -152,26 +152,28 @@ HWY_INLINE void multiply_columns(const Product& p, const Destination& to) {
 
 /// One row has too few sums in a panel to keep the multipliers busy, so it takes several.
 template <int kPanels>
-HWY_INLINE void multiply_panels(float* to, const float* row, Index depth, const float* panels, Index count) {
+HWY_INLINE void multiply_panels(const float* row, Index depth, const float* panels, Range left,
+                                const Destination& to) {
   constexpr Index kWidth = kPanelVectors * kLanes;
-  for (; count >= kPanels; count -= kPanels, to += kPanels * kWidth, panels += kPanels * depth * kWidth) {
-    Tile<kPanels, kPanelVectors> sums;
-    sums.fill(0);
-    for (Index k = 0; k < depth; ++k) {
+  for (; left.size() >= kPanels; left.first += kPanels) {
+    Tile<1, kPanels * kPanelVectors> sums;
+    sums.start(to, left.first * kWidth);
+    const float* first = panels + left.first * depth * kWidth;
+    for (Index k = 0; k < depth; ++k, first += kWidth) {
       const Vector a = splat(row[k]);
-      sums.for_each([&](Vector& sum, int panel, Index c, Whole) HWY_ATTR {
-        sum = hn::MulAdd(a, kWhole.load(panels + (panel * depth + k) * kWidth + c), sum);
+      sums.for_each([&](Vector& sum, int, Index c, Whole) HWY_ATTR {
+        sum = hn::MulAdd(a, kWhole.load(first + c / kWidth * depth * kWidth + c % kWidth), sum);
       });
     }
-    sums.store(to, kWidth);
+    sums.finish(to, 0, left.first * kWidth);
   }
-  if constexpr (kPanels > 1) multiply_panels<kPanels / 2>(to, row, depth, panels, count);
+  if constexpr (kPanels > 1) multiply_panels<kPanels / 2>(row, depth, panels, left, to);
 }
 
 }  // namespace
 
-void multiply_row(float* to, const float* row, Index depth, const float* panels, Index count) {
-  multiply_panels<8 / kPanelVectors>(to, row, depth, panels, count);
+void multiply_row(const float* row, Index depth, const float* panels, Index count, const Destination& to) {
+  multiply_panels<8 / kPanelVectors>(row, depth, panels, {0, count}, to);
 }
 
 void multiply(const Product& product, const Destination& to) {
@@ -202,8 +204,8 @@ HWY_EXPORT(tile_rows);
 HWY_EXPORT(machine);
 
 void multiply(const Product& product, const Destination& to) { HWY_DYNAMIC_DISPATCH(multiply)(product, to); }
-void multiply_row(float* to, const float* row, Index depth, const float* panels, Index count) {
-  HWY_DYNAMIC_DISPATCH(multiply_row)(to, row, depth, panels, count);
+void multiply_row(const float* row, Index depth, const float* panels, Index count, const Destination& to) {
+  HWY_DYNAMIC_DISPATCH(multiply_row)(row, depth, panels, count, to);
 }
 Index tile_rows(Index columns) { return HWY_DYNAMIC_DISPATCH(tile_rows)(columns); }
 Machine machine() { return HWY_DYNAMIC_DISPATCH(machine)(); }

@@ -75,7 +75,7 @@ struct Product {
 };
 void multiply(const Product& product, const Destination& to);
 /// One contiguous row times some full panels that follow each other.
-void multiply_row(float* to, const float* row, Index depth, const float* panels, Index count);
+void multiply_row(const float* row, Index depth, const float* panels, Index count, const Destination& to);
 /// The rows that one register tile has, for a panel of this many columns.
 Index tile_rows(Index columns);
 
