@@ -174,11 +174,13 @@ HWY_NOINLINE void roll_pixels(D d, const Sweep& s, const Destination& to, Range 
   }
 }
 
-/// A vector may be only part of a cache line, whose rest must still be there for the next.
+/// A vector may be only part of a cache line, whose rest must still be there for the next. A plane's copy is
+/// small anyway.
 template <class D>
 void roll_line(D d, const Sweep& s, const Destination& to, Range channels) {
-  const Index parts =
-      kLanes >= 16 ? 1 : divide_up(s.pixels, std::max<Index>(1024 / std::max<Index>(s.step, 1), 16));
+  const Index parts = kLanes >= 16 || s.is_uniform
+                          ? 1
+                          : divide_up(s.pixels, std::max<Index>(1024 / std::max<Index>(s.step, 1), 16));
   for (Index i = 0; i < parts; ++i) {
     const Range pixels = Range{0, s.pixels}.part(i, parts);
     s.stride == 2         ? roll_pixels<2, true>(d, s, to, channels, pixels)
