@@ -67,6 +67,7 @@ def memory(name: str, engine: tempra.Engine, x: torch.Tensor) -> Figures:
     engine(x), engine(x)
     yield "activations and scratch memory", used_megabytes() - before, "MB"
     module = models.make_module(name).to("cuda", torch.float16).requires_grad_(False)
+    torch._C._cuda_clearCublasWorkspaces()  # or the model before this one would have paid for it
     with_weights = torch.cuda.memory_allocated()
     module(x)
     torch.cuda.reset_peak_memory_stats()
@@ -89,12 +90,11 @@ def calling(engine: tempra.Engine, x: torch.Tensor) -> Figures:
         slot = next(slots)
         outputs[slot] = engine(inputs[slot])
 
-    def microseconds(work: Callable[[], object]) -> float:
-        return statistics.median(seconds(work) for _ in range(300)) * 1e6
-
-    replay = microseconds(graph.replay)
-    yield "a call adds", microseconds(partial(engine, x)) - replay, "us"
-    yield "a call at new addresses adds", microseconds(at_new_addresses) - replay, "us"
+    # The GPU's clock drifts by more than a call takes, so the three take turns in short runs.
+    ways = [graph.replay, partial(engine, x), at_new_addresses]
+    turns = [[statistics.median(seconds(way) for _ in range(15)) for way in ways] for _ in range(60)]
+    yield "a call adds", statistics.median(turn[1] - turn[0] for turn in turns) * 1e6, "us"
+    yield "a call at new addresses adds", statistics.median(turn[2] - turn[0] for turn in turns) * 1e6, "us"
 
 
 def overlapping(engine: tempra.Engine, x: torch.Tensor) -> Figures:
