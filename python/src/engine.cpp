@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "core/dtype.h"
 #include "cuda/backend.h"
 #include "engine/device.h"
 #include "engine/open.h"
@@ -98,6 +99,34 @@ void make_context(Context* place, const Engine& engine) {
 
 void* as_stream(std::uintptr_t handle) { return reinterpret_cast<void*>(handle); }
 
+// The types, shapes and devices of a call's tensors, for making it again with only their addresses.
+class Repetition {
+ public:
+  Repetition(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
+    for (const Tensor& input : inputs) inputs_.push_back(moved(input, 0));
+    for (const Tensor& output : outputs) outputs_.push_back(moved(output, 0));
+  }
+
+  // The addresses are the inputs' and then the outputs'. The caller keeps them alive.
+  void run(Context& context, const std::vector<std::uintptr_t>& addresses,
+           std::optional<std::uintptr_t> stream) {
+    ensure(addresses.size() == inputs_.size() + outputs_.size(), "a call is repeated with other tensors");
+    auto address = addresses.begin();
+    for (Tensor& input : inputs_) input = moved(input, *address++);
+    for (Tensor& output : outputs_) output = moved(output, *address++);
+    if (stream) context.set_stream(as_stream(*stream));
+    context.run(inputs_, outputs_);
+  }
+
+ private:
+  static Tensor moved(const Tensor& tensor, std::uintptr_t address) {
+    if (address % size_of(tensor.dtype()) != 0) fail("the tensor's elements must be aligned. Pass a copy.");
+    return {tensor.dtype(), tensor.shape(), reinterpret_cast<void*>(address), tensor.device()};
+  }
+
+  std::vector<Tensor> inputs_, outputs_;
+};
+
 }  // namespace
 
 void bind_engine(nb::module_& module) {
@@ -132,6 +161,9 @@ void bind_engine(nb::module_& module) {
       .def("set_stream", [](Context& self, std::uintptr_t stream) { self.set_stream(as_stream(stream)); })
       .def("synchronize", &Context::synchronize, WithoutGil())
       .def("set_profiler", set_profiler, "profiler"_a.none());
+  nb::class_<Repetition>(module, "Repetition")
+      .def(nb::init<const Tensors&, const Tensors&>())
+      .def("run", &Repetition::run, "context"_a, "addresses"_a, "stream"_a.none(), WithoutGil());
 }
 
 }  // namespace tempra::python

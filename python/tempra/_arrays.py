@@ -67,6 +67,39 @@ def _from_host(value: object, expected: str | None) -> Tensor:
     return _from_numpy(value if isinstance(value, np.ndarray) else _from_numbers(value, expected))
 
 
+def _current_stream(torch: Any, gpu: int) -> int:
+    # torch.cuda.current_stream() takes longer than the rest of a call.
+    return torch._C._cuda_getCurrentRawStream(gpu)
+
+
+class _TorchCall:
+    """A call on plain torch tensors. The next on tensors like them needs only their addresses."""
+
+    def __init__(self, torch: Any, values: Sequence[Any], results: list[Any], core: _core.Repetition) -> None:
+        self._torch, self._core = torch, core
+        self._inputs = [(value.shape, value.dtype, value.device) for value in values]
+        self._outputs = [(result.shape, result.stride(), result.dtype, result.device) for result in results]
+        self._gpu = next((value.device.index for value in values if value.is_cuda), None)
+
+    def repeat(self, context: _core.Context, values: Sequence[Any]) -> list[Any] | None:
+        """None if the values are unlike the last."""
+        torch, addresses = self._torch, []
+        if len(values) != len(self._inputs):
+            return None
+        for i, value in enumerate(values):
+            if type(value) is not torch.Tensor or not value.is_contiguous():
+                return None
+            if (value.shape, value.dtype, value.device) != self._inputs[i]:
+                return None
+            addresses.append(value.data_ptr())
+        results = []
+        for shape, strides, dtype, device in self._outputs:
+            results.append(torch.empty_strided(shape, strides, dtype=dtype, device=device))
+            addresses.append(results[-1].data_ptr())
+        self._core.run(context, addresses, None if self._gpu is None else _current_stream(torch, self._gpu))
+        return results
+
+
 class Runner:
     """One context, for one call at a time."""
 
@@ -77,8 +110,11 @@ class Runner:
         self._output_types = [dtype for _, dtype, _ in engine.outputs]
         self._input_shapes: list[Any] | None = None
         self._output_shapes: list[list[int]] | None = None
+        self._last: _TorchCall | None = None
 
     def run(self, values: Sequence[Any]) -> list[Any]:
+        if self._last is not None and (results := self._last.repeat(self.context, values)) is not None:
+            return results
         torch = sys.modules.get("torch")
         for value in values:
             if isinstance(value, np.ndarray):
@@ -104,11 +140,11 @@ class Runner:
             else:
                 inputs.append(_from_host(value, expected))
         if not isinstance(device, str):
-            # torch.cuda.current_stream() takes longer than the rest of this call.
-            self.context.set_stream(torch._C._cuda_getCurrentRawStream(device.index))
+            self.context.set_stream(_current_stream(torch, device.index))
 
         shapes = [tensor.shape for tensor in inputs]
-        if shapes != self._input_shapes:
+        is_again = shapes == self._input_shapes
+        if not is_again:
             self._output_shapes, self._input_shapes = self._engine.output_shapes(shapes), shapes
         if self._output_shapes is None:
             return [torch.from_dlpack(result.dlpack()) for result in self.context.run(inputs, ())]
@@ -116,7 +152,10 @@ class Runner:
             torch.empty(shape, dtype=getattr(torch, name), device=device)
             for shape, name in zip(self._output_shapes, self._output_types, strict=True)
         ]
-        self.context.run(inputs, [Tensor.borrow(lend(output)) for output in outputs])
+        targets = [Tensor.borrow(lend(output)) for output in outputs]
+        self.context.run(inputs, targets)
+        if is_again and all(type(value) is torch.Tensor for value in values):
+            self._last = _TorchCall(torch, values, outputs, _core.Repetition(inputs, targets))
         return outputs
 
     def _run_dlpack(self, example: Any, values: Sequence[Any]) -> list[Any]:

@@ -47,6 +47,7 @@ class Folder {
     bool in_graph = false;
     /// How many foldings still need `tensor`.
     int readers = 0;
+    /// In the type `half`, if there is one.
     std::optional<Tensor> tensor;
   };
 
@@ -57,8 +58,9 @@ class Folder {
     const ir::ValueId first = node.inputs[0];
     if (const auto* map = node.as<ir::Map>()) {
       const auto& code = map->expr.code;
-      const bool widens =
-          code.size() == 2 && code[1].opcode == ir::Opcode::Cast && code[1].type == DType::F32;
+      const bool widens = node.inputs.size() == 1 && code.size() == 2 &&
+                          code[0].opcode == ir::Opcode::Input && code[1].opcode == ir::Opcode::Cast &&
+                          code[1].type == DType::F32;
       return widens && is_half(code[0].type) ? std::optional(code[0].type) : std::nullopt;
     }
     const auto alike = [&](ir::ValueId input) { return facts_[input].half == facts_[first].half; };
@@ -115,25 +117,31 @@ class Folder {
     }
   }
 
+  static Tensor widened(const Tensor& halves) {
+    ir::Builder scratch;
+    return *scratch.constant_value(cast(scratch.constant(halves), DType::F32));
+  }
+
   std::vector<Tensor> evaluate(const ir::Node& node) {
+    const std::optional<DType> half = facts_[node.outputs[0]].half;
     std::vector<Tensor> operands;
     std::vector<ir::Type> types;
     for (const ir::ValueId input : node.inputs) {
       Facts& facts = facts_[input];
       if (!facts.tensor) fail("{}", failure_);
-      operands.push_back(*facts.tensor);
+      operands.push_back(facts.half && !half ? widened(*facts.tensor) : *facts.tensor);
       if (--facts.readers == 0) facts.tensor.reset();
     }
-    for (const ir::ValueId output : node.outputs) types.push_back(graph_.type(output));
+    if (half && node.is<ir::Map>()) return {operands[0]};
+    for (const ir::ValueId output : node.outputs)
+      types.push_back({half.value_or(graph_.type(output).dtype), graph_.type(output).shape});
     Sizes sizes;
     return ir::evaluate(node.op, operands, types, sizes);
   }
 
   Value constant(const Tensor& tensor, std::optional<DType> half) {
-    ir::Builder& builder = rewriter_.builder;
-    if (!half) return builder.constant(tensor);
-    ir::Builder scratch;
-    return cast(builder.constant(*scratch.constant_value(cast(scratch.constant(tensor), *half))), DType::F32);
+    const Value stored = rewriter_.builder.constant(tensor);
+    return half ? cast(stored, DType::F32) : stored;
   }
 
   Values rewrite(const ir::Node& node, const Values& inputs) {

@@ -28,6 +28,26 @@ def test_answers_in_kind(device):
         check(y, x)
 
 
+def test_repeated_calls_follow_every_change_of_the_input(device):
+    engine, results = tempra.build(convnet(), device), []
+    for shape, layout in [
+        ((1, 3, 8, 8), torch.contiguous_format),
+        ((1, 3, 8, 8), torch.channels_last),
+        ((2, 3, 4, 8), torch.contiguous_format),
+    ]:
+        for _ in range(4):
+            x = torch.randn(shape, device=device).to(memory_format=layout)
+            results.append((engine(x), x))
+    for y, x in results:
+        check(y, x)
+    assert engine(x.cpu()).device.type == "cpu"
+    assert isinstance(engine(x.cpu().numpy()), np.ndarray)
+    with pytest.raises(tempra.Error, match="int32"):
+        engine(x.int())
+    with pytest.raises(tempra.Error, match="input"):
+        engine(x, x)
+
+
 def test_takes_a_view_at_an_odd_address(device):
     x = torch.randn(1 + 3 * 8 * 8, device=device)[1:].view(1, 3, 8, 8)
     check(tempra.build(convnet(), device)(x), x)
