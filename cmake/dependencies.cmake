@@ -36,6 +36,10 @@ endfunction()
 
 find_package(Threads REQUIRED)
 tempra_package(fmt 9.1 fmtlib/fmt 12.2.0 FMT_INSTALL)
+# fmt/core.h is much lighter than fmt/format.h in Debian's release. The latest declares fmt::format there only on request.
+if(NOT fmt_FOUND OR fmt_VERSION VERSION_GREATER_EQUAL 11)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
+endif()
 # Some releases do not configure without HWY_ENABLE_INSTALL. EXCLUDE_FROM_ALL drops their install rules anyway.
 tempra_package(hwy 1.0.3 google/highway 1.4.0 HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_TESTS)
 if(NOT TARGET hwy::hwy)
