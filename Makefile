@@ -3,6 +3,7 @@
 PYTHON ?= python3
 PICTURE ?= examples/upscale/astronaut.png
 FUZZ_SECONDS ?= 1200
+CLANG ?= clang++-22
 CLANG_FORMAT ?= clang-format-22
 CLANG_TIDY ?= clang-tidy-22
 
@@ -10,6 +11,11 @@ PACKAGES = ninja-build ca-certificates libfmt-dev libhwy-dev libprotozero-dev li
            nlohmann-json3-dev libxxhash-dev libstb-dev
 TEST_PACKAGES = libgtest-dev python3-dev python3-venv
 SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
+
+# Parsing the standard library takes half of clang-tidy's time, so these headers are parsed once for all files.
+TIDY_HEADERS = algorithm array bit chrono cmath filesystem functional map memory mutex numeric optional random ranges \
+               set span string unordered_map variant vector
+TIDY_FLAGS = -std=c++23 -O2 -fPIC -fvisibility-inlines-hidden -fdelayed-template-parsing -w
 
 .PHONY: build demo test test-build test-sanitize test-threads test-aarch64 fuzz lint format clean
 
@@ -52,7 +58,10 @@ lint: test-build
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	git ls-files '*.cpp' | xargs -P "$$(nproc)" -n 4 $(CLANG_TIDY) -p build/release --quiet
+	printf '#include <%s>\n' $(TIDY_HEADERS) >build/tidy.h
+	$(CLANG) $(TIDY_FLAGS) -fpch-instantiate-templates -x c++-header build/tidy.h -o build/tidy.pch
+	git ls-files '*.cpp' | xargs -P "$$(nproc)" -n 4 $(CLANG_TIDY) -p build/release --quiet \
+	  $(addprefix --extra-arg=,$(TIDY_FLAGS) -include-pch $(CURDIR)/build/tidy.pch)
 
 format: .venv/ready
 	$(CLANG_FORMAT) -i $(SOURCES)
