@@ -12,10 +12,10 @@ PACKAGES = ninja-build ca-certificates libfmt-dev libhwy-dev libprotozero-dev li
 TEST_PACKAGES = libgtest-dev python3-dev python3-venv
 SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
-# Parsing the standard library takes half of clang-tidy's time, so these headers are parsed once for all files.
+# Parsing the standard library takes much of clang-tidy's time, so these headers are parsed once for all files.
 TIDY_HEADERS = algorithm array bit chrono cmath filesystem functional map memory mutex numeric optional random ranges \
                set span string unordered_map variant vector
-TIDY_FLAGS = -std=c++23 -O2 -fPIC -fvisibility-inlines-hidden -fdelayed-template-parsing -w
+TIDY_FLAGS = -std=c++23 -O2 -fPIC -fvisibility-inlines-hidden
 
 .PHONY: build demo test test-build test-sanitize test-threads test-aarch64 fuzz lint format clean
 
